@@ -1,0 +1,1 @@
+"""What the steps hand each other. docs/store.md describes every format."""

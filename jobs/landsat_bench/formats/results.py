@@ -1,0 +1,96 @@
+"""Results: the columns of results.csv, and the record of a finished run."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from landsat_bench.errors import BenchError, InputError, first_few
+from landsat_bench.formats import objects
+from landsat_bench.formats.objects import Document, Record
+from landsat_bench.store import Store
+
+COLUMNS = [
+    *("edition", "dataset", "backbone", "protocol", "probe", "metric"),
+    *("value", "ci_low", "ci_high", "n_train", "n_test", "n_missing", "solver", "converged"),
+    *("k", "c", "status", "beats_prior", "collapsed", "simulated", "edition_name"),
+]
+
+
+class Scored(Record):
+    dataset: str
+    backbone: str
+    probe: str
+    predictions: str
+
+
+class Run(Document):
+    """Written last, so a run is either whole or absent."""
+
+    edition: str
+    folder: str
+    # File name to SHA-256.
+    files: dict[str, str]
+    scored: list[Scored]
+    # Each drift object, under a key that is the same in every edition of the same experiment.
+    drift: dict[str, str]
+    # Every result object that the run used.
+    objects: list[str]
+    # What has no score, and why.
+    holes: list[str]
+
+    def read(self, store: Store, file: str) -> bytes:
+        return bytes(objects.load(store, f"{self.folder}/{file}", self.files[file]))
+
+    def show(self, store: Store, out: Path | None) -> None:
+        print(self.read(store, "results.md").decode())
+        print(f"Report: {out or f'{store.uri}/{self.folder}'}/report.html")
+
+    def raise_for_holes(self, kind: type[BenchError] = BenchError) -> None:
+        if self.holes:
+            raise kind(f"The table is written, but has no score for {first_few(self.holes)}")
+
+    def copy_to(self, store: Store, out: Path) -> None:
+        write_files({file: self.read(store, file) for file in self.files}, out)
+
+
+def runs(store: Store) -> Iterator[Run]:
+    """Newest first."""
+    return (Run.load(store, name) for name in objects.newest_first(store, "runs"))
+
+
+def latest_run(store: Store, edition: str | None = None) -> Run:
+    held = [run for run in runs(store) if edition is None or run.edition.startswith(edition)]
+    if not held:
+        raise InputError(
+            f"{store.uri} has no results{f' of edition {edition}' if edition else ''}. Run `landsat-bench run` first."
+        )
+    return held[0] if edition is None else max(held, key=lambda run: run.edition)
+
+
+def write_files(contents: dict[str, bytes], out: Path) -> None:
+    for file, content in contents.items():
+        (out / file).parent.mkdir(parents=True, exist_ok=True)
+        (out / file).write_bytes(content)
+
+
+def make_folder(out: Path) -> None:
+    """Fail before the work, and not after it."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {out}: {error.strerror}. Choose another folder."
+        ) from None
+
+
+def to_csv(table: pd.DataFrame) -> bytes:
+    """CSV in which no text can start a spreadsheet formula."""
+    formula = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
+    table = table.copy()
+    for name in table.select_dtypes(["object", "string"]):
+        table[name] = table[name].map(
+            lambda cell: f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
+        )
+    return table.to_csv(index=False, lineterminator="\n").encode()
