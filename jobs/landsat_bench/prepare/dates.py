@@ -1,0 +1,70 @@
+"""A table's `time` column as first and last days, however the dates are spelt."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+from dateutil import parser
+
+from landsat_bench.formats.editions import Days
+
+ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}(T|$)")
+YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?\d{4}")
+# A slash between two whole dates, and not one inside a date.
+RANGE = re.compile(
+    r"(.{8,}?) ?/ ?((?:\d{4}[-./\d]|\d\d?[-./ ]\d\d?[-./ ]\d{4}|\d\d? [A-Za-z]|[A-Za-z]).*)"
+)
+FIRST_YEAR, LAST_YEAR = 1972, 2100
+
+
+def parse_times(times: "pd.Series[str]", fail: Callable[[str, str], NoReturn]) -> tuple[Days, Days]:
+    """`fail` is called with a value and what is wrong with it."""
+    codes, texts = pd.factorize(times)
+    ranges = [
+        match.groups() if (match := RANGE.fullmatch(text)) else (text, text) for text in texts
+    ]
+
+    # One date such as 25/04/2019 settles the order of the whole column.
+    pairs = [
+        (text, int(match[1]), int(match[2]))
+        for text, ends in zip(texts, ranges, strict=True)
+        for end in ends
+        if (match := YEAR_LAST.match(end))
+    ]
+    day_first = any(first > 12 for _, first, _ in pairs)
+    if day_first == any(second > 12 for _, _, second in pairs):
+        for text, first, second in pairs:
+            if first != second:
+                fail(text, "could be day/month or month/day. Write dates as YYYY-MM-DD")
+
+    days = []
+    for text, ends in zip(texts, ranges, strict=True):
+        try:
+            start, end = (_day(end, day_first=day_first) for end in ends)
+        except (ValueError, OverflowError):
+            fail(text, "is not a whole date. Write YYYY-MM-DD, a timestamp, or start/end")
+        if end < start:
+            fail(text, "ends before it starts. Swap the dates")
+        if start.year < FIRST_YEAR or end.year > LAST_YEAR:
+            fail(text, f"is outside the years {FIRST_YEAR} to {LAST_YEAR}. Check the year")
+        days.append((start.toordinal(), end.toordinal()))
+    both = np.datetime64("0000-12-31") + np.array(days, np.int64).reshape(-1, 2)[codes]
+    return both[:, 0], both[:, 1]
+
+
+def _day(text: str, *, day_first: bool) -> date:
+    if ISO.match(text) and not text[-1].isalpha() or re.fullmatch(r"\d{4}-.*\dZ", text):
+        moment = datetime.fromisoformat(text)
+    else:
+        if not re.search(r"(?<!\d)\d{4}(?!\d)|^\d{8}T", text):
+            raise ValueError("a two-digit year leaves the order open")
+        swap = day_first and bool(YEAR_LAST.match(text))
+        moment, other = (
+            parser.parse(text, datetime(2000 + n, n, n), dayfirst=swap) for n in (1, 3)
+        )
+        if moment != other:
+            raise ValueError("the year, month or day is absent")
+    return (moment.astimezone(UTC) if moment.tzinfo else moment).date()

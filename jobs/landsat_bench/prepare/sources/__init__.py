@@ -1,0 +1,54 @@
+"""The paper's three datasets, from their sources to sample tables."""
+
+from types import ModuleType
+
+from landsat_bench.config import DatasetConfig
+from landsat_bench.errors import InputError
+from landsat_bench.formats import objects, parquet
+from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
+from landsat_bench.prepare.sources.archive import Source
+from landsat_bench.progress import log
+from landsat_bench.store import Store
+
+READERS: dict[str | None, ModuleType] = {
+    "eurosat-l": eurosat,
+    "bigearthnet-l": bigearthnet,
+    "lc100-l": lc100,
+}
+
+
+def source_of(dataset: DatasetConfig) -> Source:
+    reader = READERS[dataset.paper_name]
+    official = reader.PUBLISHED if dataset.published else reader.OFFICIAL
+    if official is None and dataset.source is None:
+        raise InputError(
+            f"Dataset {dataset.name!r}: download the authors' archive, and name it as `source`."
+        )
+    return Source(dataset.source or official.url, official, reader.WANTED)
+
+
+def stored_table(store: Store, dataset: DatasetConfig) -> str:
+    """The name of the dataset's whole table, which is read from its source only once."""
+    own = (dataset.source or "").removeprefix(f"{store.uri}/")
+    if own.startswith("sources/") and objects.NAME.fullmatch(own):
+        return own  # `stage` made it.
+    reader, source = READERS[dataset.paper_name], source_of(dataset)
+    lists = reader.LISTS.find(dataset) if reader.LISTS else None
+    key = objects.make_key(
+        dataset.paper_name, dataset.published, source.fingerprint(), lists and lists.fingerprint()
+    )
+    if name := objects.index(store, "sources").get(key):
+        return name
+    log.info("%s: reading %s", dataset.name, source)
+    try:
+        draft = reader.read(source, lists and lists.read(), published=dataset.published)
+    except (KeyError, ValueError, OSError) as error:
+        raise InputError(
+            f"{source} is not {dataset.paper_name}'s source as expected ({type(error).__name__}: {error})."
+        ) from None
+    if (repeated := draft.frame["id"].duplicated()).any():
+        raise InputError(
+            f"{source} holds {draft.frame['id'][repeated].iloc[0]} twice. Name a folder with one copy."
+        )
+    table, labelling = draft.to_table(str(source))
+    return parquet.save_table(store, "sources", key, table, labelling=labelling.model_dump())

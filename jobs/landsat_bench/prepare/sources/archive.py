@@ -1,0 +1,164 @@
+"""Reading chosen files from a folder, a zip or a tar stream. Nothing is ever unpacked to disk."""
+
+import gzip
+import hashlib
+import io
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from landsat_bench import files
+from landsat_bench.errors import InputError
+from landsat_bench.network import redact
+
+Member = tuple[PurePosixPath, bytes]
+LARGEST_MEMBER = 512 << 20
+LARGEST_HASHED = 256 << 20
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    md5: str | None
+
+    def check(self, location: str, md5: str) -> None:
+        """A file with the official name must be the official file."""
+        if self.md5 and md5 != self.md5 and files.file_name(location) == files.file_name(self.url):
+            raise InputError(
+                f"{redact(location)} has MD5 {md5}, and the official file has {self.md5}. Download it again."
+            )
+
+
+class Source:
+    """`wanted` matches the names of the files that a reader may ask for."""
+
+    def __init__(self, location: str, official: Download | None, wanted: str) -> None:
+        self.location, self._official, self._wanted = location, official, re.compile(wanted)
+        # torchgeo leaves its archive in the dataset's folder.
+        if official and os.path.isdir(location) and not self._paths:
+            archive = os.path.join(location, files.file_name(official.url))
+            self.location = archive if os.path.exists(archive) else location
+
+    def __str__(self) -> str:
+        return redact(self.location)
+
+    @property
+    def is_table(self) -> bool:
+        return files.file_name(self.location).endswith(".parquet")
+
+    def fingerprint(self) -> object:
+        """Tells one source from another, without reading a large one."""
+        if not files.is_local(self.location):
+            return str(self)
+        with files.local_copy(self.location) as path:
+            if path.is_file() and path.stat().st_size < LARGEST_HASHED:
+                return files.file_digest(path)
+            states = (
+                (os.path.basename(name), os.stat(name))
+                for name in (self._paths if path.is_dir() else [path])
+            )
+            return [(name, state.st_size, state.st_mtime_ns) for name, state in states]
+
+    def members(self, pattern: str) -> Iterator[Member]:
+        """Each file whose own name matches, in the source's order."""
+        matches = re.compile(pattern).fullmatch
+        if os.path.isdir(self.location):
+            paths = (Path(name) for name in self._paths)
+            members = (
+                (PurePosixPath(path.as_posix()), path.read_bytes())
+                for path in paths
+                if matches(path.name)
+            )
+        else:
+            members = (self._zip if files.file_name(self.location).endswith(".zip") else self._tar)(
+                matches
+            )
+        found = False
+        try:
+            for member in members:
+                found = True
+                yield member
+        except (
+            tarfile.TarError,
+            zipfile.BadZipFile,
+            gzip.BadGzipFile,
+            zlib.error,
+            EOFError,
+        ) as error:
+            raise InputError(
+                f"{self} is not a whole zip or tar archive ({error}). Download it again."
+            ) from None
+        if not found:
+            raise InputError(f"{self} holds no file named like {pattern}. Check `source`.")
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        walk = os.walk(self.location, followlinks=True)
+        return sorted(
+            os.path.join(folder, name)
+            for folder, _, names in walk
+            for name in names
+            if self._wanted.fullmatch(name)
+        )
+
+    def _zip(self, matches: Any) -> Iterator[Member]:
+        with files.local_copy(self.location) as path:
+            if self._official:
+                self._official.check(self.location, files.file_digest(path, "md5"))
+            with zipfile.ZipFile(path) as archive:
+                for entry in archive.infolist():
+                    if matches((name := PurePosixPath(entry.filename)).name):
+                        self._check_size(name, entry.file_size)
+                        yield name, archive.read(entry)
+
+    def _tar(self, matches: Any) -> Iterator[Member]:
+        with ExitStack() as stack:
+            if self.location.startswith(("http://", "https://")):
+                raw: Any = files.WebFile(self.location)
+            else:
+                raw = stack.enter_context(
+                    stack.enter_context(files.local_copy(self.location)).open("rb")
+                )
+            hashed = _Hashed(raw)
+            stream: Any = io.BufferedReader(hashed, 1 << 20)
+            if files.file_name(self.location).endswith("gz"):
+                stream = gzip.GzipFile(fileobj=stream)  # Unlike tarfile's own, this checks the CRC.
+            archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r|*"))
+            while entry := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]  # BigEarthNet has 8 million.
+                if (
+                    entry.isfile()
+                    and matches(entry.name.rpartition("/")[2])
+                    and (file := archive.extractfile(entry))
+                ):
+                    self._check_size(entry.name, entry.size)
+                    yield PurePosixPath(entry.name), file.read()
+            while stream.read(1 << 20):
+                pass
+        if self._official:
+            self._official.check(self.location, hashed.md5.hexdigest())
+
+    def _check_size(self, name: object, size: int) -> None:
+        if size > LARGEST_MEMBER:
+            raise InputError(f"{self}: {name} has {size:,} bytes, which is no chip or label file.")
+
+
+class _Hashed(io.RawIOBase):
+    def __init__(self, raw: io.RawIOBase) -> None:
+        self._raw, self.md5 = raw, hashlib.md5(usedforsecurity=False)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._raw.readinto(buffer) or 0
+        self.md5.update(buffer[:count])
+        return count
