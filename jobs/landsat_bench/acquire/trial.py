@@ -1,0 +1,188 @@
+"""Trying one scene for many samples: each gets its chip, or the reason why not."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import shapely
+from numpy.typing import NDArray
+
+from landsat_bench.acquire import windows
+from landsat_bench.acquire.catalog import Floats
+from landsat_bench.acquire.fetch import BrokenError
+from landsat_bench.acquire.header import Grid, Header
+from landsat_bench.acquire.tiles import TileReader, all_of
+from landsat_bench.formats.bands import QA_BAND
+from landsat_bench.formats.chips import Chip, Pixels
+from landsat_bench.formats.editions import Days
+from landsat_bench.formats.rules import LEAST_VALID, Rules
+from landsat_bench.formats.scenes import Scene
+
+QA_FILL = 1
+QA_FLAGS = {"cloud_ratio": 1 << 3, "shadow_ratio": 1 << 4, "snow_ratio": 1 << 5}
+TOO_MUCH_FILL = f"under {LEAST_VALID:.0%} valid"
+STACK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Samples, as arrays."""
+
+    lon: Floats
+    lat: Floats
+    start: Days
+    end: Days
+    geometry: NDArray[Any]
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Targets":
+        return cls(*(table[name].to_numpy() for name in ("lon", "lat", "start", "end", "geometry")))
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Targets":
+        return Targets(
+            self.lon[rows], self.lat[rows], self.start[rows], self.end[rows], self.geometry[rows]
+        )
+
+
+async def try_scene(
+    reader: TileReader, scene: Scene, targets: Targets, rules: Rules
+) -> list[Chip | str]:
+    try:
+        headers, grid = await _open(reader, scene, rules.bands)
+    except BrokenError as error:
+        return [str(error)] * len(targets.lon)
+    if rules.chip_size:
+        every = windows.centred(grid, targets.lon, targets.lat, rules.chip_size)
+    else:
+        every = windows.bounding(grid, shapely.from_wkb(targets.geometry))
+    inside = np.flatnonzero(windows.share_inside(grid, every) >= LEAST_VALID)
+    boxes = every[inside]
+
+    stacks = _empty_stacks(boxes, len(rules.bands))
+    chips = {
+        chip: pixels
+        for members, stack in stacks
+        for chip, pixels in zip(members, stack, strict=True)
+    }
+    pieces = cache(lambda tile_shape: windows.pieces_by_tile(grid, tile_shape, boxes))
+    layers = {band: layer for layer, band in enumerate((*rules.bands, QA_BAND)) if band in headers}
+    filled = await all_of(
+        reader.fill(
+            headers[band],
+            pieces(headers[band].tile_shape),
+            [chips[chip][layer] for chip in range(len(boxes))],
+        )
+        for band, layer in layers.items()
+    )
+    problems = dict(zip(layers, filled, strict=True))
+    no_qa = problems.pop(QA_BAND, {})
+    broken = {
+        chip: f"{band} {problem}"
+        for band in reversed(problems)
+        for chip, problem in problems[band].items()
+    }
+
+    outcomes: list[Chip | str] = [TOO_MUCH_FILL] * len(every)
+    places, positions = boxes.tolist(), inside.tolist()
+    about_scene = {
+        "status": "ok",
+        "item_id": scene.id,
+        "product_id": scene.product_id,
+        "acquired": scene.acquired,
+        "scene_cloud": scene.cloud,
+        "simulated": scene.simulated,
+        "epsg": grid.epsg,
+    }
+    for members, stack in stacks:
+        shares = _shares(stack)
+        won = []
+        for row, chip in enumerate(members):
+            ratios = {
+                name: None if chip in no_qa and name in QA_FLAGS else values[row]
+                for name, values in shares.items()
+            }
+            if objection := broken.get(chip) or _objection(ratios, rules):
+                outcomes[positions[chip]] = objection
+            else:
+                won.append((row, about_scene | ratios | _placement(grid, *places[chip])))
+        # A view would keep the rejected chips in memory too.
+        kept = stack if len(won) == len(members) else stack[[row for row, _ in won]]
+        for (row, provenance), pixels in zip(won, kept, strict=True):
+            outcomes[positions[members[row]]] = Chip(provenance, pixels[:-1])
+    return outcomes
+
+
+async def _open(
+    reader: TileReader, scene: Scene, bands: tuple[str, ...]
+) -> tuple[dict[str, Header], Grid]:
+    """The headers of all the bands, and of QA_PIXEL if it is usable."""
+
+    async def header(band: str) -> Header | str:
+        try:
+            return (
+                await reader.header(scene.hrefs[band]) if band in scene.hrefs else "is not listed"
+            )
+        except BrokenError as error:
+            return str(error)
+
+    names = (*bands, QA_BAND)
+    headers: dict[str, Header] = {}
+    for band, found in zip(names, await all_of(map(header, names)), strict=True):
+        if isinstance(found, Header) and found.grid == headers.get(bands[0], found).grid:
+            headers[band] = found
+        elif band != QA_BAND:
+            raise BrokenError(f"{band} {found if isinstance(found, str) else 'is on another grid'}")
+    grid = headers[bands[0]].grid
+    if not (grid.epsg or scene.epsg):
+        raise BrokenError("its CRS is unknown")
+    return headers, replace(grid, epsg=grid.epsg or scene.epsg)
+
+
+def _empty_stacks(boxes: windows.Windows, bands: int) -> list[tuple[list[int], Pixels]]:
+    """Chips of one size share arrays that fit the cache. QA_PIXEL is the last layer."""
+    stacks = []
+    for height, width in np.unique(boxes[:, 2:], axis=0).tolist():
+        alike = np.flatnonzero((boxes[:, 2:] == (height, width)).all(axis=1)).tolist()
+        most = max(1, STACK_BYTES // (2 * bands * height * width))
+        for first in range(0, len(alike), most):
+            members = alike[first : first + most]
+            stack = np.zeros((len(members), bands + 1, height, width), np.uint16)
+            stack[:, -1] = QA_FILL
+            stacks.append((members, stack))
+    return stacks
+
+
+def _shares(stack: Pixels) -> dict[str, list[float | None]]:
+    flat = stack.reshape(*stack.shape[:2], -1)
+    valid = np.count_nonzero(flat[:, :-1].max(axis=1), axis=1) / flat.shape[2]
+    qa = flat[:, -1]
+    seen = qa & QA_FILL == 0
+    totals = np.count_nonzero(seen, axis=1).tolist()
+    shares = {"valid_ratio": valid.tolist()}
+    for name, flag in QA_FLAGS.items():
+        counts = np.count_nonzero(qa & (flag | QA_FILL) == flag, axis=1).tolist()
+        shares[name] = [
+            count / total if total else None for count, total in zip(counts, totals, strict=True)
+        ]
+    return shares
+
+
+def _objection(ratios: dict[str, Any], rules: Rules) -> str | None:
+    if ratios["valid_ratio"] < LEAST_VALID:
+        return TOO_MUCH_FILL
+    if rules.max_chip_cloud is None:
+        return None
+    if ratios["cloud_ratio"] is None:
+        return "the chip's cloud is unknown"
+    return "the chip is too cloudy" if ratios["cloud_ratio"] > rules.max_chip_cloud else None
+
+
+def _placement(grid: Grid, top: int, left: int, height: int, width: int) -> dict[str, Any]:
+    west, north = grid.west + left * grid.pixel_width, grid.north - top * grid.pixel_height
+    return {
+        "transform": [grid.pixel_width, 0, west, 0, -grid.pixel_height, north],
+        "height": height,
+        "width": width,
+    }
