@@ -1,0 +1,1 @@
+"""The fourth step: chips to features, with a frozen backbone."""

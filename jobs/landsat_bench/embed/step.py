@@ -1,0 +1,148 @@
+"""The `embed` step: one backbone over the blocks of one dataset that it has not yet seen."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol
+
+import numpy as np
+
+from landsat_bench.config import Config
+from landsat_bench.embed.zonal import ZonalStats
+from landsat_bench.errors import BenchError, InputError
+from landsat_bench.formats import objects
+from landsat_bench.formats.backbones import Backbone
+from landsat_bench.formats.chips import Pixels, StoredBlock, read_block, stacks
+from landsat_bench.formats.embeddings import Embeddings, Features, find_embeddings
+from landsat_bench.formats.manifest import Manifests
+from landsat_bench.formats.plan import open_plan
+from landsat_bench.progress import Advance, log, progress
+from landsat_bench.store import Store
+
+# Small blocks are embedded together, so that a GPU gets full batches.
+PACK_BYTES = 96 << 20
+
+Pack = list[tuple[StoredBlock, dict[str, Pixels]]]
+
+
+class Encoder(Protocol):
+    def __call__(self, chips: Pixels, advance: Advance) -> Features:
+        """Features for chips x bands x height x width."""
+
+    @property
+    def ran(self) -> dict[str, str]:
+        """What computed the features."""
+
+
+def embed(plan_uri: str, job: int, *, model: Any = None) -> None:
+    """`model` is the module of a backbone that the caller holds in memory."""
+    store, plan = open_plan(plan_uri)
+    if not 0 <= job < len(plan.jobs):
+        raise InputError(f"The plan has {len(plan.jobs)} jobs, so there is no job {job}.")
+    dataset, backbone = plan.jobs[job]
+    if backbone.unavailable:
+        raise BenchError(f"{backbone.name} has no weights: {backbone.unavailable}")
+    [embeddings] = find_embeddings(Manifests(store), plan, dataset, [backbone])
+    if not (blocks := embeddings.missing()):
+        return
+    encoder = make_encoder(embeddings.backbone, store, plan.config, model)
+    title = f"embed {dataset.name} with {backbone.name}"
+    total = sum(blocks.values())
+    started = time.monotonic()
+    with (
+        progress(title, total) as advance,
+        ThreadPoolExecutor(1) as reader,
+        ThreadPoolExecutor(1) as writer,
+    ):
+        written: Future[None] = writer.submit(lambda: None)
+        packs = _packs(store, list(blocks))
+        upcoming = reader.submit(next, packs, [])
+        # Reading the next pack and writing the last one both overlap this one's compute.
+        while pack := upcoming.result():
+            upcoming = reader.submit(next, packs, [])
+            chips = [chip for _, block in pack for chip in block.values()]
+            ids = [sample_id for _, block in pack for sample_id in block]
+            features = encode(encoder, embeddings.backbone, plan.config.bands, chips, advance)
+            check_finite(features, ids, backbone)
+            written.result()
+            written = writer.submit(
+                _save,
+                store,
+                embeddings,
+                [(block, list(chips)) for block, chips in pack],
+                features,
+                encoder.ran,
+            )
+        written.result()
+    rate = total / (time.monotonic() - started)
+    log.info(
+        "%s: %.0f chips/s on %s in %s", title, rate, encoder.ran["device"], encoder.ran["precision"]
+    )
+
+
+def make_encoder(backbone: Backbone, store: Store, config: Config, model: Any = None) -> Encoder:
+    if backbone.family == "zonal":
+        return ZonalStats()
+    from landsat_bench.embed.inference import Network
+    from landsat_bench.embed.models import build
+
+    return Network(build(backbone, store) if model is None else model, backbone, config)
+
+
+def encode(
+    encoder: Encoder,
+    backbone: Backbone,
+    stored_bands: Sequence[str],
+    chips: Sequence[Pixels],
+    advance: Advance,
+) -> Features:
+    """Features of chips of any sizes, in their order."""
+    layers = [stored_bands.index(band) for band in backbone.bands]
+    as_stored = layers == list(range(len(stored_bands)))
+    order, parts = [], []
+    for rows, stack in stacks(chips, most_bytes=PACK_BYTES):
+        order += rows
+        parts.append(encoder(stack if as_stored else stack[:, layers], advance))
+    return np.concatenate(parts)[np.argsort(order)]
+
+
+def check_finite(features: Features, ids: Sequence[str], backbone: Backbone) -> None:
+    if not (finite := np.isfinite(features).all(axis=1)).all():
+        raise InputError(
+            f"Backbone {backbone.name!r} gave NaN or infinity for {(~finite).sum()} chips, such as "
+            f"{ids[finite.argmin()]!r}. Check its weights and `scaling`, or set `precision: float32`."
+        )
+
+
+def _packs(store: Store, blocks: list[StoredBlock]) -> Iterator[Pack]:
+    sizes = {
+        entry.name: entry.size for folder in ("chips", "resized") for entry in store.entries(folder)
+    }
+
+    def read(group: list[StoredBlock]) -> Pack:
+        return objects.in_threads(
+            lambda block: (block, read_block(store, block.model_input)), group
+        )
+
+    group: list[StoredBlock] = []
+    size = 0
+    for block in blocks:
+        size += sizes.get(block.model_input, 0)
+        if group and size > PACK_BYTES:
+            yield read(group)
+            group, size = [], sizes.get(block.model_input, 0)
+        group.append(block)
+    yield read(group)
+
+
+def _save(
+    store: Store,
+    embeddings: Embeddings,
+    blocks: list[tuple[StoredBlock, list[str]]],
+    features: Features,
+    ran: dict[str, str],
+) -> None:
+    parts = np.split(features, np.cumsum([len(ids) for _, ids in blocks])[:-1])
+    objects.in_threads(
+        lambda n: embeddings.save(store, *blocks[n], parts[n], **ran), range(len(blocks))
+    )
