@@ -1,0 +1,1 @@
+"""The last step: probes, metrics, tables and the report."""

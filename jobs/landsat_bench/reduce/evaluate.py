@@ -1,0 +1,68 @@
+"""From a fitted probe's scores to rows of results."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from landsat_bench.formats import parquet
+from landsat_bench.formats.results import COLUMNS
+from landsat_bench.reduce.logistic import Floats
+from landsat_bench.reduce.metrics import interval
+from landsat_bench.reduce.task import Task
+
+CLASS_COLUMNS = ["edition", "dataset", "backbone", "protocol", "probe", "class", "metric", "value"]
+
+
+def summarise(task: Task, scores: Floats, **settings: Any) -> pd.DataFrame:
+    """A row for each metric with its interval, and then rows that name a `class`."""
+    metrics, evaluation = task.metrics(scores), task.evaluation
+    values = metrics.overall(metrics.once)
+    rows = pd.DataFrame({"metric": list(values), "value": [value[0] for value in values.values()]})
+    rows["ci_low"] = rows["ci_high"] = np.nan
+    if evaluation.bootstrap:
+        draws = metrics.resample(
+            lambda weights: np.array(list(metrics.overall(weights).values())),
+            evaluation.bootstrap,
+            evaluation.seed,
+        )
+        rows["ci_low"], rows["ci_high"] = interval(draws)
+    by_class = pd.DataFrame({"class": task.labelling.classes, **metrics.per_class()}).melt(
+        "class", var_name="metric"
+    )
+    sizes = task.units["split"].value_counts()
+    return pd.concat([rows, by_class], ignore_index=True).assign(
+        n_train=sizes["train"], n_test=sizes["test"], status="ok", **settings
+    )
+
+
+def predictions_table(task: Task, scores: Floats) -> pa.Table:
+    test = task.rows("test")
+    names = {name: pa.array(task.units[name][test], pa.string()) for name in ("id", "location")}
+    return pa.table(
+        {
+            **names,
+            "truth": parquet.from_matrix(task.truth[test]),
+            "scores": parquet.from_matrix(scores),
+        }
+    )
+
+
+def results_tables(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """results.csv and per-class.csv."""
+    rows = pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "class"])
+    overall = rows[rows["class"].isna()].reset_index(drop=True)
+    keys = ["dataset", "probe", "metric"]
+    prior = overall[keys].merge(overall[overall["backbone"] == "label-prior"], on=keys, how="left")[
+        "value"
+    ]
+    overall["beats_prior"] = (
+        (overall["value"] > prior + 1e-12).astype("boolean").mask(overall["value"].isna())
+    )
+    types = dict.fromkeys(("n_train", "n_test", "n_missing", "k"), "Int64") | dict.fromkeys(
+        ("converged", "collapsed", "simulated"), "boolean"
+    )
+    return overall[COLUMNS].astype(types), rows[rows["class"].notna()][CLASS_COLUMNS].reset_index(
+        drop=True
+    )

@@ -1,0 +1,97 @@
+"""Exact nearest neighbours, by blocked matrix products."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from landsat_bench.reduce.parallel import over_blocks
+
+Matrix = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+
+QUERY_ROWS, TRAIN_ROWS = 512, 8192
+# Selection looks at each group's minimum first, which is far cheaper than a partition of all.
+GROUP = 32
+SPARE = 3
+TREE_DIMENSIONS = 8
+
+
+def nearest(train: Matrix, queries: Matrix, k: int) -> Indices:
+    """Each query's k nearest rows, nearest first. Of rows equally near, the first wins."""
+    k = min(k, len(train))
+    count = min(k + SPARE, len(train))
+    norms = np.einsum("ij,ij->i", train, train)
+    tree = None
+    if train.shape[1] <= TREE_DIMENSIONS:
+        from scipy.spatial import KDTree
+
+        tree = KDTree(train)
+
+    def search(block: slice) -> Indices:
+        part = queries[block]
+        if tree is None:
+            candidates, rough = _shortlist(train, norms, part, count)
+            own = np.einsum("ij,ij->i", part, part)
+            rough = rough + own[:, None]
+            # What rounding can have done to a distance that matters to this query.
+            error = (
+                np.finfo(train.dtype).eps
+                * (8 + np.sqrt(train.shape[1]))
+                * (own + np.abs(rough[:, -1]))
+            )
+        else:
+            distances, candidates = tree.query(part, range(1, count + 1))
+            rough = distances**2
+            error = rough[:, -1] * 1e-12
+        # Only where rounding or a tie could change the order is there more to compute.
+        for row in np.flatnonzero(
+            (np.diff(rough[:, : k + 1], axis=1) <= 2 * error[:, None]).any(axis=1)
+        ):
+            reach = rough[row, k - 1] + 2 * error[row]
+            rows = candidates[row]
+            if count < len(train) and rough[row, -1] <= reach:
+                if tree is None:
+                    rows = np.flatnonzero(
+                        norms - 2 * (train @ part[row]) + own[row] <= reach + error[row]
+                    )
+                else:
+                    rows = np.array(tree.query_ball_point(part[row], np.sqrt(reach)))
+            candidates[row, :k] = _exact(train, part[row], rows)[:k]
+        return np.asarray(candidates[:, :k])
+
+    return np.concatenate(over_blocks(search, len(queries), QUERY_ROWS))
+
+
+def _shortlist(train: Matrix, norms: Matrix, queries: Matrix, count: int) -> tuple[Indices, Matrix]:
+    """The `count` nearest rows by rounded distance, which lacks each query's own norm."""
+    scaled = (-2 * queries).T
+    every = np.arange(len(queries))[:, None]
+    buffer = np.empty((min(TRAIN_ROWS, -(-len(train) // GROUP) * GROUP), len(queries)), train.dtype)
+    best_rows = np.zeros((len(queries), count), np.intp)
+    best = np.full((len(queries), count), np.inf, train.dtype)
+    for first in range(0, len(train), TRAIN_ROWS):
+        part = train[first : first + TRAIN_ROWS]
+        np.matmul(part, scaled, out=buffer[: len(part)])
+        buffer[: len(part)] += norms[first : first + TRAIN_ROWS, None]
+        buffer[len(part) :] = np.inf
+        minima = buffer.reshape(-1, GROUP, len(queries)).min(axis=1).T
+        # Later blocks seldom hold anything nearer than what a query has.
+        groups = min(count, int((minima < best.max(axis=1, keepdims=True)).sum(axis=1).max()))
+        if not groups:
+            continue
+        chosen = np.argpartition(minima, groups - 1, axis=1)[:, :groups]
+        rows = (chosen[:, :, None] * GROUP + np.arange(GROUP)).reshape(len(queries), -1)
+        best, best_rows = np.c_[best, buffer[rows, every]], np.c_[best_rows, rows + first]
+        kept = np.argpartition(best, count - 1, axis=1)[:, :count]
+        best, best_rows = best[every, kept], best_rows[every, kept]
+    order = np.argsort(best, axis=1)
+    return best_rows[every, order], best[every, order]
+
+
+def _exact(train: Matrix, query: Matrix, rows: Indices) -> Indices:
+    distances = np.empty(len(rows))
+    for first in range(0, len(rows), TRAIN_ROWS):
+        gaps = train[rows[first : first + TRAIN_ROWS]] - query.astype(np.float64)
+        distances[first : first + TRAIN_ROWS] = np.einsum("ij,ij->i", gaps, gaps)
+    return rows[np.lexsort((rows, distances))]

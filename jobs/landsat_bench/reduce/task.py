@@ -1,0 +1,119 @@
+"""A task: what is scored in each split, and how features become the probes' inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from landsat_bench.config import Evaluation, Probe
+from landsat_bench.formats.manifest import is_scored, label_matrix
+from landsat_bench.formats.samples import Labelling
+from landsat_bench.reduce.knn import Matrix
+from landsat_bench.reduce.logistic import Floats
+from landsat_bench.reduce.metrics import Metrics, Truth
+from landsat_bench.reduce.probes import Fitted, Labelled, fit_probe
+
+MANIFEST_COLUMNS = ["id", "location", "lon", "lat", "labels", "split", "primary", "status"]
+
+
+def scored_splits(evaluation: Evaluation) -> list[str]:
+    return ["train", "val", "test"] if evaluation.protocol == "tuned" else ["train", "test"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """`units` has a row for each thing scored, with its id, location, split, lon and lat."""
+
+    units: pd.DataFrame
+    truth: Truth
+    labelling: Labelling
+    evaluation: Evaluation
+    # The samples behind the units, and where each unit's begin.
+    sample_ids: "pd.Series[str]"
+    starts: NDArray[np.intp]
+
+    @classmethod
+    def from_manifest(
+        cls, table: pd.DataFrame, labelling: Labelling, evaluation: Evaluation
+    ) -> "Task":
+        table = table[is_scored(table, labelling) & (table["status"] == "ok")]
+        averaged = labelling.mode == "time-series"
+        if averaged:
+            table = table.sort_values(["location", "id"])
+        table = pd.concat(table[table["split"] == split] for split in scored_splits(evaluation))
+        starts = np.flatnonzero(~table["location" if averaged else "id"].duplicated())
+        units = table.iloc[starts].reset_index(drop=True)
+        truth = label_matrix(units.pop("labels"), len(labelling.classes))
+        return cls(units, truth, labelling, evaluation, table["id"], starts)
+
+    def rows(self, split: str) -> slice:
+        """A slice, so that a split's features are a view and not a copy."""
+        rows = np.flatnonzero(self.units["split"] == split)
+        return slice(rows[0], rows[-1] + 1) if len(rows) else slice(0, 0)
+
+    def per_unit(self, features: Matrix) -> Matrix:
+        if len(self.starts) == len(features):
+            return features
+        counts = np.diff(self.starts, append=len(features))[:, None].astype(features.dtype)
+        return np.asarray(np.add.reduceat(features, self.starts) / counts)
+
+    def on_the_sphere(self) -> Floats:
+        lon, lat = np.radians(self.units[["lon", "lat"]].to_numpy(np.float64).T)
+        return np.asarray(np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+    def metrics(self, scores: Floats) -> Metrics:
+        test = self.rows("test")
+        locations = pd.factorize(self.units["location"][test])[0]
+        return Metrics(
+            self.truth[test], scores, multi_label=self.labelling.multi_label, locations=locations
+        )
+
+
+class Inputs:
+    """One method's features for a task. It takes them over, and changes them in place to save memory."""
+
+    def __init__(self, task: Task, features: Matrix, *, standardise: bool) -> None:
+        self.task, self.features = task, features
+        train = features[task.rows("train")]
+        mean = train.mean(axis=0, dtype=np.float64)
+        blocks = np.array_split(train, len(train) // 4096 + 1)
+        std = np.sqrt(sum(((block - mean) ** 2).sum(axis=0) for block in blocks) / len(train))
+        # scikit-learn's StandardScaler leaves a constant feature unscaled too.
+        constant = std <= 1e-7 * np.abs(mean)
+        self.collapsed = is_collapsed(train)
+        standardise |= task.evaluation.protocol == "tuned"
+        # Centring changes neither probe's answer and keeps float32 accurate, but SAG would take another path.
+        self._shift = mean * (standardise or task.evaluation.solver != "sag")
+        self._scale = np.where(constant | (not standardise), 1, std)
+        self.transform(features)
+
+    def transform(self, features: Matrix) -> Matrix:
+        features -= self._shift.astype(features.dtype)
+        features /= self._scale.astype(features.dtype)
+        return features
+
+    def fit(self, probe: Probe) -> Fitted:
+        task = self.task
+        val = self._part("val") if task.evaluation.protocol == "tuned" else None
+        return fit_probe(
+            probe, self._part("train"), val, task.evaluation, multi_label=task.labelling.multi_label
+        )
+
+    @property
+    def test(self) -> Matrix:
+        return self.features[self.task.rows("test")]
+
+    def _part(self, split: str) -> Labelled:
+        rows = self.task.rows(split)
+        return Labelled(self.features[rows], self.task.truth[rows])
+
+
+def is_collapsed(features: Matrix) -> bool:
+    """Whether all chips get nearly one vector, or wide features vary along one line only."""
+    sample = features[:: len(features) // 256 + 1].astype(np.float64)
+    mean = sample.mean(axis=0)
+    spectrum = np.linalg.eigvalsh((sample - mean) @ (sample - mean).T) / len(sample)
+    if spectrum.sum() <= 1e-8 * (mean @ mean):
+        return True
+    return min(sample.shape) >= 16 and bool(spectrum[-1] >= 0.99999 * spectrum.sum())
