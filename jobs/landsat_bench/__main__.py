@@ -1,0 +1,3 @@
+from landsat_bench.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""The command line. Commands import what they need when they run, so `--help` is instant."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+
+import typer
+
+from landsat_bench.cli import job, models, steps, store
+from landsat_bench.errors import BenchError
+from landsat_bench.progress import log
+
+app = typer.Typer(
+    help="Benchmark Landsat foundation models: fetch chips, embed them, fit probes, publish tables.",
+    epilog="Exit codes: 0 done; 2 bad input; 75 an outside service failed, so try again; 1 anything else.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for group in (job, models, store, steps):
+    app.add_typer(group.app)
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit code."""
+    try:
+        app(list(arguments), prog_name="landsat-bench")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except (BenchError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code if isinstance(error, BenchError) else 1
+    return 0
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    if sys.platform != "win32":
+        _stop_on_sigterm()
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def _stop_on_sigterm() -> None:
+    """A container's first process ignores SIGTERM, and a handler would wait for the current C call.
+
+    Stopping at once is safe, because every object appears whole or not at all.
+    """
+
+    def wait() -> None:
+        signal.sigwait({signal.SIGTERM})
+        os._exit(128 + signal.SIGTERM)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=wait, daemon=True).start()

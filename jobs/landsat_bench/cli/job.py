@@ -1,0 +1,171 @@
+"""Commands that run the whole job, or work on its results."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from landsat_bench.cli.options import (
+    AsOf,
+    ConfigFile,
+    Copy,
+    Names,
+    Out,
+    Override,
+    StoreOrConfig,
+    store_of,
+)
+from landsat_bench.errors import InputError
+from landsat_bench.progress import log
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(out: Out = Path("demo")) -> None:
+    """Run the whole job on a small simulated archive."""
+    log.info("The demo's imagery is SIMULATED. Only the ResNet-18 weights are real.")
+    demo_archive(out / "simulated")
+    run(str(out / "simulated" / "bench.yaml"), out=out)
+
+
+@app.command()
+def run(
+    config: ConfigFile,
+    out: Copy = None,
+    as_of: AsOf = "",
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print samples, shards, pods and bytes; fetch no imagery.")
+    ] = False,
+    store: Override = "",
+    edition: Override = "",
+    datasets: Names = "",
+    backbones: Names = "",
+) -> None:
+    """Run the whole job, doing only what the store lacks."""
+    from landsat_bench.config_file import load_config
+    from landsat_bench.formats.editions import parse_as_of
+
+    settled = load_config(
+        config, {"store": store, "edition": edition, "datasets": datasets, "backbones": backbones}
+    )
+    if dry_run:
+        from landsat_bench.manage.status import still_to_do
+
+        print(still_to_do(settled, parse_as_of(as_of)))
+        return
+    from landsat_bench.pipeline import run_job
+
+    finished = run_job(settled, parse_as_of(as_of), out)
+    finished.run.show(finished.store, out)
+    finished.raise_for_holes()
+
+
+@app.command()
+def export(
+    config: ConfigFile,
+    dataset: Annotated[str, Option(metavar="NAME", help="One of the config's datasets.")],
+    out: Out,
+    as_of: AsOf = "",
+    images: Annotated[
+        bool, Option(help="Without images, write only samples.csv and items.json.")
+    ] = True,
+) -> None:
+    """Write a dataset as GeoTIFFs, with their provenance."""
+    from landsat_bench.config_file import load_config
+    from landsat_bench.formats.editions import parse_as_of
+    from landsat_bench.formats.objects import rebuilding
+    from landsat_bench.manage.export import export as write
+
+    settled = load_config(config)
+    statuses = rebuilding(lambda: write(settled, dataset, out, parse_as_of(as_of), images=images))[
+        "status"
+    ]
+    print(f"{out}: {(statuses == 'ok').sum():,} chips, {(statuses != 'ok').sum():,} missing.")
+
+
+@app.command()
+def score(
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE.npz",
+            help="x_train, y_train, x_test, y_test; for tuned, x_val and y_val too.",
+        ),
+    ],
+    out: Out,
+    protocol: Annotated[str, Option(help="paper or tuned.")] = "paper",
+    probes: Annotated[str, Option(help="Comma-separated.")] = "knn,linear",
+    solver: Annotated[str, Option(help="newton or sag.")] = "newton",
+    standardise: Annotated[
+        bool, Option("--standardise", help="Standardise features, as the paper does zonal stats.")
+    ] = False,
+    bootstrap: Annotated[int, Option(help="Draws for the intervals.")] = 1000,
+    seed: int = 0,
+) -> None:
+    """Fit the probes on finished features."""
+    from landsat_bench.config import Evaluation
+    from landsat_bench.config_file import validate
+    from landsat_bench.formats.results import make_folder, write_files
+    from landsat_bench.reduce.npz import score_file
+    from landsat_bench.reduce.text import results_files
+
+    options = {
+        "protocol": protocol,
+        "probes": probes,
+        "solver": solver,
+        "bootstrap": bootstrap,
+        "seed": seed,
+    }
+    evaluation = validate(Evaluation, options, "options")
+    make_folder(out)
+    contents = results_files(*score_file(file, evaluation, standardise=standardise))
+    write_files(contents, out)
+    print(contents["results.md"].decode())
+
+
+@app.command()
+def compare(
+    target: StoreOrConfig,
+    first: str,
+    second: str,
+    edition: Annotated[str | None, Option(help="Default: the latest run's.")] = None,
+    seed: int = 0,
+) -> None:
+    """Test whether one backbone beats another in the store's latest run."""
+    from landsat_bench.formats.results import latest_run
+    from landsat_bench.reduce.compare import compare as paired_tests
+    from landsat_bench.reduce.text import comparison
+
+    store = store_of(target)
+    print(comparison(paired_tests(store, latest_run(store, edition), first, second, seed)))
+
+
+@app.command()
+def demo_archive(
+    folder: Path,
+    serve: Annotated[
+        str,
+        Option(
+            metavar="HOST:PORT",
+            help="Then serve it over HTTP, as the kind chart does.",
+            show_default=False,
+        ),
+    ] = "",
+) -> None:
+    """Write the demo's simulated imagery, tables and config."""
+    from landsat_bench.demo.archive import write_archive
+    from landsat_bench.formats.results import make_folder
+
+    host, _, port = serve.rpartition(":")
+    if serve and not (host and port.isdigit()):
+        raise InputError(f"--serve {serve!r} is not HOST:PORT.")
+    make_folder(folder)
+    write_archive(folder)
+    if serve:
+        from aiohttp import web
+
+        from landsat_bench.demo.server import Folder, application
+
+        web.run_app(application(Folder(folder)), host=host, port=int(port))

@@ -1,0 +1,85 @@
+"""Commands about backbones."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from landsat_bench.cli.options import ConfigFile, Names
+from landsat_bench.errors import InputError
+
+app = typer.Typer()
+
+LAND_KM2 = 1.49e8
+SENSOR_METRES = {"Landsat": 30, "Sentinel-2": 10}
+
+
+@app.command()
+def backbones() -> None:
+    """List the built-in backbones and their preprocessing."""
+    import pandas as pd
+
+    from landsat_bench.formats.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Scaling
+    from landsat_bench.reduce.text import markdown
+
+    def named(scaling: Scaling | None) -> str:
+        return next((name for name, known in SCALINGS.items() if known == scaling), "its own")
+
+    rows = [("zonal-stats", "all", "none", "none", "native", "none")]
+    rows += [
+        (
+            name,
+            f"{model.bands[0]} to {model.bands[-1]}",
+            named(model.scaling),
+            named(PRETRAINING_SCALINGS.get(name, model.scaling)),
+            f"{model.input_size} px",
+            model.pooling,
+        )
+        for name, model in BUILT_IN.items()
+        if model.family != "zonal"
+    ]
+    print(
+        markdown(
+            pd.DataFrame(
+                rows,
+                columns=[
+                    "Backbone",
+                    "Bands",
+                    "Scaling: paper",
+                    "Scaling: tuned",
+                    "Input",
+                    "Pooling",
+                ],
+            )
+        )
+    )
+
+
+@app.command()
+def check(config: ConfigFile, backbones: Names = "") -> None:
+    """Try a config's backbones on a few chips, in seconds."""
+    from landsat_bench.config_file import load_config
+    from landsat_bench.manage.check import check as try_model
+
+    settled = load_config(config, {"backbones": backbones})
+    for entry in settled.backbones:
+        findings = try_model(entry, settled)
+        print(
+            f"{entry.name}: ok",
+            *(f"  {name}: {value}" for name, value in findings.items()),
+            sep="\n",
+        )
+
+
+@app.command()
+def inference_time(
+    images_per_second: Annotated[float, Option(help="As `embed` logs it.")],
+    area_km2: Annotated[float, Option(help="Default: all land.", show_default=False)] = LAND_KM2,
+    patch_size: Annotated[int, Option(help="Pixels a side.")] = 224,
+) -> None:
+    """The paper's Equation 1: the time to embed an area."""
+    if not all(value > 0 for value in (images_per_second, area_km2, patch_size)):
+        raise InputError("The throughput, the area and the patch size must be above 0.")
+    for sensor, metres in SENSOR_METRES.items():
+        seconds = area_km2 * 1e6 / (metres**2 * patch_size**2 * images_per_second)
+        print(f"{sensor} ({metres} m): {seconds / 3600:,.2f} hours ({seconds:,.0f} s)")

@@ -1,0 +1,147 @@
+"""PyTorch datasets over a store, with torchgeo's conventions."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from landsat_bench.errors import InputError, did_you_mean
+from landsat_bench.formats.bands import SR_BANDS, TRUE_COLOUR
+from landsat_bench.formats.lookup import find_dataset, with_chips
+from landsat_bench.formats.manifest import label_matrix
+from landsat_bench.formats.objects import open_store
+from landsat_bench.formats.pictures import true_colour
+from landsat_bench.formats.random_access import InStore, Unpacked
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["LC100L", "BigEarthNetL", "EuroSATL", "LandsatDataset"]
+
+Sample = dict[str, Tensor]
+MODES = ("samples", "static", "time-series")
+
+
+class LandsatDataset(Dataset[Sample]):
+    """Any dataset that has been run. Samples without a chip are left out.
+
+    `image` is float32 digital numbers, bands x height x width, with a leading axis of dates in
+    the time-series mode. `label` is a class index, or a vector of 0 and 1.
+    """
+
+    all_band_names = SR_BANDS
+    rgb_bands = TRUE_COLOUR
+    default_name = ""
+
+    def __init__(
+        self,
+        root: str | PathLike[str] = "store",
+        split: str = "train",
+        bands: Sequence[str] | None = None,
+        transforms: Callable[[Sample], Sample] | None = None,
+        *,
+        name: str | None = None,
+        edition: str = "paper",
+        mode: Literal["samples", "static", "time-series"] | None = None,
+        size: int | None = None,
+    ) -> None:
+        store = open_store(fspath(root))
+        manifest = find_dataset(store, name or self.default_name, edition).manifest
+        self.root, self.split, self.transforms, self.size = store.uri, split, transforms, size
+        self.bands, self.mode = tuple(bands or manifest.bands), mode or manifest.labelling.mode
+        for given, known in ((self.bands, manifest.bands), ([self.mode], MODES)):
+            for word in set(given) - set(known):
+                raise InputError(f"This dataset has no {word!r}. {did_you_mean(word, known)}")
+        self.classes, self.multi_label = manifest.labelling.classes, manifest.labelling.multi_label
+        scaling = manifest.z_score(self.bands)
+        self.mean, self.std = torch.tensor(scaling.mean), torch.tensor(scaling.std)
+
+        table = with_chips(manifest.read(store), split)
+        if self.mode == "static":
+            table = table[table["primary"]]
+        unit = "location" if self.mode == "time-series" else "id"
+        table = table.sort_values([unit, "start"], kind="stable").reset_index(drop=True)
+        firsts = np.flatnonzero(~table[unit].duplicated())
+        self.ids: list[str] = table[unit].iloc[firsts].to_list()
+        self._bounds = np.r_[firsts, len(table)]
+        truth = label_matrix(table["labels"].iloc[firsts], len(self.classes))
+        self._labels = truth.astype(np.int64) if self.multi_label else truth.argmax(axis=1)
+
+        layers = [manifest.bands.index(band) for band in self.bands]
+        large = any(block.resized for block in manifest.blocks)
+        self._chips: InStore | Unpacked = (InStore if large else Unpacked)(
+            store, manifest, table, layers
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> Sample:
+        index = range(len(self.ids))[index]
+        images = [
+            torch.from_numpy(self._chips[row].astype(np.float32))
+            for row in range(self._bounds[index], self._bounds[index + 1])
+        ]
+        # Dates from different scenes may differ by a few pixels.
+        shape = (self.size, self.size) if self.size else images[0].shape[1:]
+        images = [image if image.shape[1:] == shape else _resize(image, shape) for image in images]
+        image = torch.stack(images) if self.mode == "time-series" else images[0]
+        sample = {"image": image, "label": torch.from_numpy(np.array(self._labels[index]))}
+        return self.transforms(sample) if self.transforms else sample
+
+    def plot(
+        self, sample: Sample, show_titles: bool = True, suptitle: str | None = None
+    ) -> "Figure":
+        """True colour, of a sample whose image is still in digital numbers."""
+        from matplotlib import pyplot
+
+        if not set(TRUE_COLOUR) <= set(self.bands):
+            raise InputError(f"A plot needs the bands {', '.join(TRUE_COLOUR)}.")
+        images = sample["image"].reshape(-1, *sample["image"].shape[-3:]).cpu().numpy()
+        figure, axes = pyplot.subplots(
+            1, len(images), figsize=(4 * len(images), 4), squeeze=False, layout="constrained"
+        )
+        for panel, image in zip(axes[0], images, strict=True):
+            panel.imshow(true_colour(image, self.bands))
+            panel.axis("off")
+        if show_titles:
+            lines = [
+                f"{key.capitalize()}: {self._names(sample[key])}"
+                for key in ("label", "prediction")
+                if key in sample
+            ]
+            axes[0, 0].set_title("\n".join(lines), parse_math=False, wrap=True)
+        if suptitle:
+            figure.suptitle(suptitle, parse_math=False)
+        return figure
+
+    def _names(self, label: Tensor) -> str:
+        positions = (label > 0.5).nonzero().flatten().tolist() if self.multi_label else [int(label)]
+        return "; ".join(self.classes[position] for position in positions)
+
+
+class EuroSATL(LandsatDataset):
+    default_name = "eurosat-l"
+
+
+class BigEarthNetL(LandsatDataset):
+    default_name = "bigearthnet-l"
+
+
+class LC100L(LandsatDataset):
+    """960 px by default, as in the paper. `size=None` gives each chip's own size."""
+
+    default_name = "lc100-l"
+
+    def __init__(self, *args: Any, size: int | None = 960, **options: Any) -> None:
+        super().__init__(*args, size=size, **options)
+
+
+def _resize(image: Tensor, shape: Sequence[int]) -> Tensor:
+    return torch.nn.functional.interpolate(
+        image[None], tuple(shape), mode="bilinear", antialias=True
+    )[0]

@@ -1,0 +1,1 @@
+"""Simulated Landsat archives, for the demo, kind, the tests and the benchmarks."""

@@ -1,0 +1,126 @@
+"""Simulated scenes in USGS's file layout, and their STAC items in the Planetary Computer's shape."""
+
+import io
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from pyproj import Transformer
+
+from landsat_bench.formats.bands import ASSET_KEYS, PIXEL_METRES
+from landsat_bench.formats.chips import Pixels
+from landsat_bench.formats.scenes import SIMULATED, Item
+
+TILE = 256
+TIEPOINT_TAG, GEO_KEYS_TAG = 33922, 34735
+QA_CLEAR, QA_CLOUD, QA_FILL = 21824, 22280, 1
+
+
+@cache
+def projection(source: int, target: int) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A square grid of 30 m pixels, by its outer corner."""
+
+    epsg: int
+    west: float
+    north: float
+    side: int
+
+    def lon_lat(self, column: Any, row: Any) -> tuple[Any, Any]:
+        x, y = (
+            self.west + np.asarray(column) * PIXEL_METRES,
+            self.north - np.asarray(row) * PIXEL_METRES,
+        )
+        lon, lat = projection(self.epsg, 4326).transform(x, y)
+        return lon, lat
+
+    @property
+    def tiepoint(self) -> tuple[float, ...]:
+        """USGS ties the first pixel's centre."""
+        return (0, 0, 0, self.west + PIXEL_METRES / 2, self.north - PIXEL_METRES / 2, 0)
+
+    @property
+    def geo_keys(self) -> tuple[int, ...]:
+        return (1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, 2, 3072, 0, 1, self.epsg)
+
+
+def geotiff(place: Place, band: Pixels | Iterable[bytes]) -> bytes:
+    """One band, from its pixels or from tiles that are already compressed."""
+    tags = [
+        (33550, "d", 3, (PIXEL_METRES, PIXEL_METRES, 0)),
+        (TIEPOINT_TAG, "d", 6, place.tiepoint),
+        (GEO_KEYS_TAG, "H", 16, place.geo_keys),
+    ]
+    file = io.BytesIO()
+    options: dict[str, Any] = {
+        "tile": (TILE, TILE),
+        "compression": "zlib",
+        "compressionargs": {"level": 1},
+        "predictor": True,
+        "extratags": tags,
+    }
+    tifffile.imwrite(
+        file, band, shape=(place.side, place.side), dtype=np.uint16, metadata=None, **options
+    )  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def stac_item(
+    name: str,
+    place: Place,
+    day: date,
+    cloud: float | None,
+    bands: Iterable[str],
+    *,
+    platform: str = "landsat-8",
+) -> Item:
+    lon, lat = place.lon_lat([0, 0, place.side, place.side, 0], [0, place.side, place.side, 0, 0])
+    lon = np.unwrap(lon, period=360)
+    return {
+        "type": "Feature",
+        "stac_version": "1.0.0",
+        "id": name,
+        "collection": "landsat-c2-l2",
+        "geometry": {"type": "Polygon", "coordinates": [np.c_[lon, lat].tolist()]},
+        "bbox": [float(bound) for bound in (lon.min(), lat.min(), lon.max(), lat.max())],
+        "properties": {
+            "datetime": f"{day}T10:30:00Z",
+            "platform": platform,
+            "eo:cloud_cover": cloud,
+            "proj:epsg": place.epsg,
+            SIMULATED: True,
+        },
+        "links": [],
+        "assets": {
+            ASSET_KEYS[band]: {
+                "href": f"scenes/{name}/{band}.TIF",
+                "type": "image/tiff; application=geotiff",
+            }
+            for band in bands
+        },
+    }
+
+
+def write_scene(
+    folder: Path,
+    name: str,
+    place: Place,
+    day: date,
+    cloud: float | None,
+    bands: Mapping[str, Pixels],
+    *,
+    platform: str = "landsat-8",
+) -> Item:
+    (folder / "scenes" / name).mkdir(parents=True, exist_ok=True)
+    for band, pixels in bands.items():
+        (folder / "scenes" / name / f"{band}.TIF").write_bytes(geotiff(place, pixels))
+    return stac_item(name, place, day, cloud, bands, platform=platform)

@@ -1,0 +1,1 @@
+"""What users do with a store beside running the job. These may call any step."""

@@ -1,0 +1,88 @@
+"""`stage`: a config and the local files that it names, copied to where pods can read them."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from landsat_bench import files
+from landsat_bench.config import BackboneConfig, Config, DatasetConfig
+from landsat_bench.errors import InputError
+from landsat_bench.formats import objects
+from landsat_bench.formats.scenes import read_scenes
+from landsat_bench.network import redact
+from landsat_bench.prepare import backbones, sources
+from landsat_bench.prepare.tables import stored_samples
+from landsat_bench.store import Store
+
+
+def stage(config: Config) -> str:
+    """Return the URI of a config that names nothing on this machine."""
+    entries = [_portable_backbone(entry, config) for entry in config.backbones]
+    _check_catalog(config)
+    store = objects.open_store(config.store, create=True)
+    datasets = [_portable_dataset(store, dataset, config) for dataset in config.datasets]
+
+    def copy(location: str) -> str:
+        # A signed URL may not be stored, so its file is.
+        if (
+            location.startswith(f"{store.uri}/")
+            or location == config.store
+            or (not files.is_local(location) and redact(location) == location)
+        ):
+            return location
+        with files.local_copy(location) as path:
+            if path.is_dir():
+                raise InputError(
+                    f"{location} is a folder, and only files can be staged. Name the archive."
+                )
+            return _put(store, files.file_digest(path), path.name, path)
+
+    staged = config.model_copy(update={"datasets": datasets, "backbones": entries}).with_locations(
+        copy
+    )
+    text = yaml.safe_dump(
+        staged.model_dump(mode="json", exclude_none=True), sort_keys=False
+    ).encode()
+    return _put(store, objects.sha256(text), "bench.yaml", text)
+
+
+def _put(store: Store, digest: str, file_name: str, content: Path | bytes) -> str:
+    name = f"staged/{digest}/{re.sub('[^A-Za-z0-9_.-]', '_', file_name)}"
+    store.put(name, content)
+    return f"{store.uri}/{name}"
+
+
+def _portable_backbone(entry: BackboneConfig, config: Config) -> BackboneConfig:
+    """The prepare image has neither torchgeo nor a factory's package, so both are looked up here."""
+    entry = backbones.without_torchgeo(entry)
+    return entry.model_copy(update={"code_sha256": backbones.define(entry, config).code_sha256})
+
+
+def _portable_dataset(store: Store, dataset: DatasetConfig, config: Config) -> DatasetConfig:
+    if dataset.samples:
+        stored_samples(
+            store, dataset, config
+        )  # A mistake is cheaper to hear of here than from a pod.
+    if not any(place and files.is_local(place) for place in (dataset.source, dataset.splits)):
+        return dataset
+    if dataset.published:
+        raise InputError(
+            f"Dataset {dataset.name!r}: a published archive cannot be staged. "
+            "Upload it and its split lists, and give their addresses as `source` and `splits`."
+        )
+    return dataset.model_copy(
+        update={"source": f"{store.uri}/{sources.stored_table(store, dataset)}", "splits": None}
+    )
+
+
+def _check_catalog(config: Config) -> None:
+    location = config.catalog.url
+    if config.catalog.is_file and files.is_local(location):
+        with files.local_copy(location) as path:
+            hrefs = [href for scene in read_scenes(path, location) for href in scene.hrefs.values()]
+        for href in hrefs:
+            if not href.startswith(("http://", "https://", "s3://")) or redact(href) != href:
+                raise InputError(
+                    f"{location} names {redact(href)}, which is local or signed. Pods need plain http(s):// or s3:// hrefs."
+                )

@@ -1,0 +1,34 @@
+"""`verify`: every stored object against its SHA-256."""
+
+from itertools import compress
+
+from landsat_bench import files
+from landsat_bench.errors import DamagedError
+from landsat_bench.formats import objects
+from landsat_bench.formats.results import runs
+from landsat_bench.store import Store
+
+
+def verify(store: Store) -> tuple[int, list[str]]:
+    """How many objects were read, and the damaged ones, which are set aside for a run to rebuild."""
+    names = [entry.name for entry in store.entries("") if not entry.name.startswith("damaged/")]
+    digests = {name: objects.digest_of(name) for name in names if objects.NAME.fullmatch(name)}
+    digests |= {name: staged[1] for name in names if (staged := files.STAGED.match(name))}
+    damaged = _damaged(store, digests)
+    # A report's digests are in its run, which is now known to be sound.
+    reports = {
+        f"{run.folder}/{file}": digest for run in runs(store) for file, digest in run.files.items()
+    }
+    reports = {name: reports[name] for name in reports.keys() & names}
+    return len(digests) + len(reports), sorted(damaged + _damaged(store, reports))
+
+
+def _damaged(store: Store, digests: dict[str, str]) -> list[str]:
+    def is_damaged(name: str) -> bool:
+        try:
+            objects.load(store, name, digests[name])
+        except DamagedError:
+            return True
+        return False
+
+    return list(compress(digests, objects.in_threads(is_damaged, digests, threads=4)))
