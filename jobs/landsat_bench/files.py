@@ -47,6 +47,16 @@ def file_name(location: str) -> str:
     return Path(location if is_local(location) else urlsplit(location).path).name
 
 
+def make_folder(out: Path) -> None:
+    """Fail before the work, and not after it."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {out}: {error.strerror}. Choose another folder."
+        ) from None
+
+
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()

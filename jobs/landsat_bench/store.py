@@ -48,8 +48,13 @@ class Store:
         return self._call(name, lambda: memoryview(self._backend.get(name).bytes()))
 
     def put(self, name: str, data: bytes | memoryview | Path) -> None:
+        # Parts let a slow link retry less. On a disk they only cost copies.
+        in_parts = False if self.is_local and not isinstance(data, Path) else None
         self._call(
-            name, lambda: self._backend.put(name, data, chunk_size=16 << 20, max_concurrency=4)
+            name,
+            lambda: self._backend.put(
+                name, data, use_multipart=in_parts, chunk_size=16 << 20, max_concurrency=4
+            ),
         )
 
     def download(self, name: str, target: Path) -> None:

@@ -20,7 +20,7 @@ from landsat_bench.network import (
     timeout_seconds,
 )
 
-CONNECTIONS = 96
+CONNECTIONS = 128
 
 
 class BrokenError(Exception):

@@ -1,7 +1,6 @@
 """Trying one scene for many samples: each gets its chip, or the reason why not."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,8 @@ from landsat_bench.formats.scenes import Scene
 QA_FILL = 1
 QA_FLAGS = {"cloud_ratio": 1 << 3, "shadow_ratio": 1 << 4, "snow_ratio": 1 << 5}
 TOO_MUCH_FILL = f"under {LEAST_VALID:.0%} valid"
-STACK_BYTES = 1 << 20
+# Large enough for huge pages, which make fresh memory several times cheaper.
+STACK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -66,22 +66,17 @@ async def try_scene(
         for members, stack in stacks
         for chip, pixels in zip(members, stack, strict=True)
     }
-    pieces = cache(lambda tile_shape: windows.pieces_by_tile(grid, tile_shape, boxes))
-    layers = {band: layer for layer, band in enumerate((*rules.bands, QA_BAND)) if band in headers}
-    filled = await all_of(
-        reader.fill(
-            headers[band],
-            pieces(headers[band].tile_shape),
-            [chips[chip][layer] for chip in range(len(boxes))],
-        )
-        for band, layer in layers.items()
-    )
-    problems = dict(zip(layers, filled, strict=True))
-    no_qa = problems.pop(QA_BAND, {})
+    layers = {
+        layer: headers[band]
+        for layer, band in enumerate((*rules.bands, QA_BAND))
+        if band in headers
+    }
+    problems = await reader.fill(layers, boxes, [chips[chip] for chip in range(len(boxes))])
+    no_qa = problems.pop(len(rules.bands), {})
     broken = {
-        chip: f"{band} {problem}"
-        for band in reversed(problems)
-        for chip, problem in problems[band].items()
+        chip: f"{rules.bands[layer]} {problem}"
+        for layer in sorted(problems, reverse=True)
+        for chip, problem in problems[layer].items()
     }
 
     outcomes: list[Chip | str] = [TOO_MUCH_FILL] * len(every)
@@ -141,7 +136,7 @@ async def _open(
 
 
 def _empty_stacks(boxes: windows.Windows, bands: int) -> list[tuple[list[int], Pixels]]:
-    """Chips of one size share arrays that fit the cache. QA_PIXEL is the last layer."""
+    """Chips of one size share arrays. QA_PIXEL is the last layer."""
     stacks = []
     for height, width in np.unique(boxes[:, 2:], axis=0).tolist():
         alike = np.flatnonzero((boxes[:, 2:] == (height, width)).all(axis=1)).tolist()

@@ -107,7 +107,8 @@ def score(
     """Fit the probes on finished features."""
     from landsat_bench.config import Evaluation
     from landsat_bench.config_file import validate
-    from landsat_bench.formats.results import make_folder, write_files
+    from landsat_bench.formats.results import write_files
+    from landsat_bench.files import make_folder
     from landsat_bench.reduce.npz import score_file
     from landsat_bench.reduce.text import results_files
 
@@ -156,7 +157,7 @@ def demo_archive(
 ) -> None:
     """Write the demo's simulated imagery, tables and config."""
     from landsat_bench.demo.archive import write_archive
-    from landsat_bench.formats.results import make_folder
+    from landsat_bench.files import make_folder
 
     host, _, port = serve.rpartition(":")
     if serve and not (host and port.isdigit()):

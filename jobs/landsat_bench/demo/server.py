@@ -99,7 +99,7 @@ def application(archive: Archive, *, query: bool = True, middlewares: Any = ()) 
         head, whole = found
         start, stop, _ = request.http_range.indices(len(whole))
         body: Any = memoryview(whole)[start:stop]
-        if start < len(head):
+        if start < len(head) and request.method == "GET":
             body = head[start:stop] + whole[len(head) : stop]
         if "Range" not in request.headers:
             return web.Response(body=body, headers={"Accept-Ranges": "bytes"})

@@ -119,12 +119,23 @@ def _encode(table: pa.Table, pixels: Sequence[Pixels | None], about: dict[str, A
 
     def row_groups() -> Iterator[pa.Table]:
         for first in range(0, len(pixels), rows):
-            cells = [
-                None if chip is None else chip.tobytes() for chip in pixels[first : first + rows]
-            ]
-            yield table.slice(first, rows).append_column(field, pa.array(cells, field.type))
+            yield table.slice(first, rows).append_column(
+                field, _cells(pixels[first : first + rows])
+            )
 
-    return parquet.encode(table.schema.append(field), row_groups(), about)
+    # Pages that are never written cost no memory, so the bound can be generous.
+    most_bytes = 2 * (sum(chip.nbytes for chip in pixels if chip is not None) + table.nbytes) + (
+        32 << 20
+    )
+    return parquet.encode(table.schema.append(field), row_groups(), about, most_bytes=most_bytes)
+
+
+def _cells(pixels: Sequence[Pixels | None]) -> pa.Array:
+    present = np.array([chip is not None for chip in pixels])
+    ends = np.cumsum([0, *(0 if chip is None else chip.nbytes for chip in pixels)], dtype=np.int32)
+    values = b"".join(np.ascontiguousarray(chip).data for chip in pixels if chip is not None)
+    buffers = (np.packbits(present, bitorder="little"), ends, values)
+    return pa.Array.from_buffers(pa.binary(), len(pixels), list(map(pa.py_buffer, buffers)))
 
 
 def _resize(chip: Pixels) -> Pixels:

@@ -1,6 +1,5 @@
 """Parquet objects, each with its format version and a JSON description in the metadata."""
 
-import io
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -24,13 +23,19 @@ GEOPARQUET = {
 
 
 def encode(
-    schema: pa.Schema, row_groups: Iterable[pa.Table], about: Mapping[str, Any]
+    schema: pa.Schema,
+    row_groups: Iterable[pa.Table],
+    about: Mapping[str, Any],
+    *,
+    most_bytes: int = 0,
 ) -> memoryview:
+    """With `most_bytes`, the file is written into one buffer that never has to grow."""
     metadata = {METADATA_KEY: json.dumps({"format": objects.FORMAT, **about})}
     if "geometry" in schema.names:
         metadata[b"geo"] = json.dumps(GEOPARQUET)
     ordinary = [name for name in schema.names if name not in BULK_COLUMNS]
-    sink = io.BytesIO()
+    buffer = np.empty(most_bytes, np.uint8)
+    sink = pa.FixedSizeBufferWriter(pa.py_buffer(buffer)) if most_bytes else pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
         schema.with_metadata(metadata),
@@ -41,7 +46,7 @@ def encode(
     ) as writer:
         for row_group in row_groups:
             writer.write_table(row_group)
-    return sink.getbuffer()
+    return buffer.data[: sink.tell()] if most_bytes else memoryview(sink.getvalue()).cast("B")
 
 
 def save_table(store: Store, folder: str, key: str, table: pa.Table, **about: Any) -> str:

@@ -75,16 +75,6 @@ def write_files(contents: dict[str, bytes], out: Path) -> None:
         (out / file).write_bytes(content)
 
 
-def make_folder(out: Path) -> None:
-    """Fail before the work, and not after it."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {out}: {error.strerror}. Choose another folder."
-        ) from None
-
-
 def to_csv(table: pd.DataFrame) -> bytes:
     """CSV in which no text can start a spreadsheet formula."""
     formula = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")

@@ -20,7 +20,8 @@ from landsat_bench.formats.chips import Pixels
 from landsat_bench.formats.lookup import native_chips
 from landsat_bench.formats.manifest import Manifest, Manifests
 from landsat_bench.formats.plan import open_plan
-from landsat_bench.formats.results import make_folder, to_csv
+from landsat_bench.formats.results import to_csv
+from landsat_bench.files import make_folder
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.seal import ensure_manifest
 from landsat_bench.progress import progress

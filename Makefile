@@ -1,0 +1,61 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+REGISTRY ?= localhost
+TAG ?= $(VERSION)
+STEPS := prepare acquire embed reduce
+# .ci/install-tools puts SeaweedFS, Helm and the rest here.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test lint workflows constraints images push kind test-images test-slow
+
+demo: .venv/installed
+	$(BIN)/landsat-bench demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Clean installs, kills at random moments, and compilation.
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -m slow --ignore tests/test_images.py
+
+# The DAG's rehearsal with each command inside its own image.
+test-images: .venv/installed-dev
+	images/build-with-buildah.sh $(VERSION)
+	REQUIRE_ALL_TESTS=1 $(BIN)/pytest -m slow tests/test_images.py
+
+workflows: .venv/installed-dev
+	$(BIN)/python -m workflows
+
+constraints: .venv/installed-dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev --output-file constraints.txt pyproject.toml
+
+images:
+	for step in $(STEPS); do \
+		docker build --build-arg TORCH_BACKEND=$(TORCH_BACKEND) --file images/$$step/Dockerfile \
+			--tag $(REGISTRY)/landsat-bench-$$step:$(TAG) . || exit 1; \
+	done
+
+push: images
+	for step in $(STEPS); do docker push $(REGISTRY)/landsat-bench-$$step:$(TAG) || exit 1; done
+
+kind:
+	$(MAKE) images TORCH_BACKEND=cpu REGISTRY=localhost TAG=$(VERSION)
+	workflows/kind.sh $(VERSION)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --constraint constraints.txt --group dev
+	touch $@

@@ -1,0 +1,9 @@
+# Build from the repository's root: make images
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+RUN --mount=type=bind,target=/source /source/images/install.sh reduce
+# Only /tmp is writable in a pod.
+ENV PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin HOME=/tmp USER=landsat-bench
+USER 10001:10001
+WORKDIR /tmp
+ENTRYPOINT ["landsat-bench"]

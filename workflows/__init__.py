@@ -1,0 +1,1 @@
+"""The job as an Argo DAG. `python -m workflows` renders it."""
