@@ -12,14 +12,25 @@ from pathlib import Path
 from typing import Any
 
 import tifffile
-from common import CLI, dense, eurosat, lc100, scratch, show, slow_world, timed, traffic, write_config
 
 import landsat_bench
+from common import (
+    CLI,
+    dense,
+    eurosat,
+    lc100,
+    scratch,
+    show,
+    slow_world,
+    timed,
+    traffic,
+    write_config,
+)
 from landsat_bench.demo.world import SIDE, World
 from landsat_bench.formats.bands import QA_BAND, SR_BANDS
 
 CASES = {
-    "scattered": lambda folder: eurosat(folder, (-6, 50, 2, 56)),
+    "scattered": lambda folder: eurosat(folder, (-10, 47, 10, 58)),
     "dense": lambda folder: dense(folder, 8 * 69 * 69),
     "large": lambda folder: lc100(folder, (10, 46, 20, 54)),
 }
@@ -34,7 +45,9 @@ def main(peer_python: str, cases: list[str]) -> None:
                 show(measure(url, folder, CASES[case](folder), peer_python))
 
 
-def measure(url: str, folder: Path, dataset: dict[str, Any], peer_python: str) -> list[dict[str, Any]]:
+def measure(
+    url: str, folder: Path, dataset: dict[str, Any], peer_python: str
+) -> list[dict[str, Any]]:
     config = write_config(folder, url, dataset, max_missing=1)
     planned = json.loads(timed(*CLI, "prepare", config).output)
     traffic(url)
@@ -51,12 +64,22 @@ def measure(url: str, folder: Path, dataset: dict[str, Any], peer_python: str) -
         f"{len(chips):,} chips, {len(needed)} scenes, {len(pods)} pods, {searches} searches. Winning scenes' bytes are "
         f"{winning / sum(needed.values()):.3f} times their touched tiles; rejected scenes cost {(sum(sent.values()) - winning) / 1e6:.0f} MB."
     )
-    rows = [{"Method": "landsat-bench", "Chips/s": ours, "MB": sum(sent.values()) / 1e6, "Peak GB": max(pod.peak_gb for pod in pods)}]
+    rows = [
+        {
+            "Method": "landsat-bench",
+            "Chips/s": ours,
+            "MB": sum(sent.values()) / 1e6,
+            "Peak GB": max(pod.peak_gb for pod in pods),
+        }
+    ]
     expected = {sample_id: zlib.crc32(pixels) for sample_id, pixels in chips["pixels"].items()}
     del chips
     for peer in PEERS if peer_python != "-" else ():
-        run = timed(peer_python, Path(__file__).with_name("acquire_peers.py"), peer, folder / "jobs.json")
+        run = timed(
+            peer_python, Path(__file__).with_name("acquire_peers.py"), peer, folder / "jobs.json"
+        )
         reply = json.loads(run.output)
+        (folder / "peer.raw").unlink()
         if not reply["checksums"].items() <= expected.items():
             raise SystemExit(f"{peer} read other pixels.")
         # A peer that reads only some of the chips is not charged for its start-up.
@@ -65,7 +88,15 @@ def measure(url: str, folder: Path, dataset: dict[str, Any], peer_python: str) -
         sent = traffic(url)
         sent.pop("searches", 0)
         name = peer if whole else f"{peer} ({len(reply['checksums']):,} chips)"
-        rows.append({"Method": name, "Chips/s": rate, "MB": sum(sent.values()) / 1e6, "Peak GB": run.peak_gb, "We are faster by": ours / rate})
+        rows.append(
+            {
+                "Method": name,
+                "Chips/s": rate,
+                "MB": sum(sent.values()) / 1e6,
+                "Peak GB": run.peak_gb,
+                "We are faster by": ours / rate,
+            }
+        )
     return rows
 
 
@@ -78,16 +109,44 @@ def jobs_for_peers(chips: Any, url: str) -> tuple[list[dict[str, Any]], dict[str
         for band in (*SR_BANDS, QA_BAND):
             head, _ = world.file(f"scenes/{scene}/{band}.TIF") or (b"", b"")
             pages.append(tifffile.TiffFile(io.BytesIO(head)).pages.first)
-        west, north = pages[0].tags["ModelTiepointTag"].value[3] - 15, pages[0].tags["ModelTiepointTag"].value[4] + 15
+        west, north = (
+            pages[0].tags["ModelTiepointTag"].value[3] - 15,
+            pages[0].tags["ModelTiepointTag"].value[4] + 15,
+        )
         windows, tiles = [], set[int]()
         for chip in part.itertuples():
-            top, left = round((north - chip.transform[5]) / 30), round((chip.transform[2] - west) / 30)
+            top, left = (
+                round((north - chip.transform[5]) / 30),
+                round((chip.transform[2] - west) / 30),
+            )
             height, width = int(chip.height), int(chip.width)
-            windows.append({"id": chip.Index, "box": (top, left, height, width), "lon": chip.lon, "lat": chip.lat, "start": str(chip.start), "end": str(chip.end)})
-            rows, columns = (range(max(first, 0) // 256, (min(first + size, SIDE) - 1) // 256 + 1) for first, size in ((top, height), (left, width)))
+            windows.append(
+                {
+                    "id": chip.Index,
+                    "box": (top, left, height, width),
+                    "lon": chip.lon,
+                    "lat": chip.lat,
+                    "start": str(chip.start),
+                    "end": str(chip.end),
+                }
+            )
+            rows, columns = (
+                range(max(first, 0) // 256, (min(first + size, SIDE) - 1) // 256 + 1)
+                for first, size in ((top, height), (left, width))
+            )
             tiles |= {row * (SIDE // 256) + column for row in rows for column in columns}
         needed[scene] = sum(page.databytecounts[tile] for page in pages for tile in tiles)
-        jobs.append({"url": url, "scene": scene, "epsg": int(part["epsg"].iloc[0]), "west": west, "north": north, "side": SIDE, "chips": windows})
+        jobs.append(
+            {
+                "url": url,
+                "scene": scene,
+                "epsg": int(part["epsg"].iloc[0]),
+                "west": west,
+                "north": north,
+                "side": SIDE,
+                "chips": windows,
+            }
+        )
     return jobs, needed
 
 

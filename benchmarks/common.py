@@ -43,7 +43,9 @@ def timed(*command: object) -> Timed:
         "code = subprocess.call(sys.argv[1:]); seconds = time.perf_counter() - started;"
         "print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
     )
-    done = subprocess.run([sys.executable, "-S", "-c", launcher, *map(str, command)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", launcher, *map(str, command)], capture_output=True, text=True
+    )
     if done.returncode:
         raise SystemExit(f"{command} failed:\n{done.stderr[-3000:]}")
     output, _, last = done.stdout.rstrip().rpartition("\n")
@@ -53,9 +55,21 @@ def timed(*command: object) -> Timed:
 
 def show(rows: Sequence[dict[str, Any]]) -> None:
     def cell(value: object) -> object:
-        return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") if isinstance(value, float) else value
+        return (
+            (f"{value:,.0f}" if value >= 100 else f"{value:.3g}")
+            if isinstance(value, float)
+            else value
+        )
 
-    print(markdown(pd.DataFrame([{key: cell(value) for key, value in row.items()} for row in rows]).fillna("")), end="\n\n", flush=True)
+    print(
+        markdown(
+            pd.DataFrame([{key: cell(value) for key, value in row.items()} for row in rows]).fillna(
+                ""
+            )
+        ),
+        end="\n\n",
+        flush=True,
+    )
 
 
 @contextmanager
@@ -94,7 +108,9 @@ def _serve(listener: socket.socket, delay: float) -> None:
             counts[request.path.split("/")[2]] += reply.content_length or reply.body.size
         return reply
 
-    web.run_app(application(World(), middlewares=[slow]), sock=listener, print=None, access_log=None)
+    web.run_app(
+        application(World(), middlewares=[slow]), sock=listener, print=None, access_log=None
+    )
 
 
 def dense_samples(count: int, seed: int = 0) -> pd.DataFrame:
@@ -102,10 +118,15 @@ def dense_samples(count: int, seed: int = 0) -> pd.DataFrame:
     random = np.random.default_rng(seed)
     square, inside = np.divmod(np.arange(count), 69 * 69)
     squares = int(square.max()) + 1
-    x, y = 300_000 + 99_960 * (square % 4) + 1200 * (inside % 69), 4_600_020 + 99_960 * (square // 4 % 16) + 1200 * (inside // 69)
+    x, y = (
+        300_000 + 99_960 * (square % 4) + 1200 * (inside % 69),
+        4_600_020 + 99_960 * (square // 4 % 16) + 1200 * (inside // 69),
+    )
     lon, lat = projection(32631, 4326).transform(x, y)
     days = np.datetime64("2017-06-13") + random.integers(350, size=squares)
-    label_sets = np.array([";".join(f"class {n}" for n in random.choice(19, 3, replace=False)) for _ in range(500)])
+    label_sets = np.array(
+        [";".join(f"class {n}" for n in random.choice(19, 3, replace=False)) for _ in range(500)]
+    )
     return pd.DataFrame(
         {
             "id": np.char.add("patch-", np.arange(count).astype(str)),
@@ -113,14 +134,20 @@ def dense_samples(count: int, seed: int = 0) -> pd.DataFrame:
             "lat": lat,
             "time": days[square].astype(str),
             "labels": label_sets[random.integers(len(label_sets), size=count)],
-            "split": random.choice(["train", "val", "test", ""], count, p=[0.457, 0.21, 0.213, 0.12]),
+            "split": random.choice(
+                ["train", "val", "test", ""], count, p=[0.457, 0.21, 0.213, 0.12]
+            ),
         }
     )
 
 
 def eurosat(folder: Path, box: Sequence[float] | None = None) -> dict[str, Any]:
     """The real footprints, or those inside west, south, east, north."""
-    return {"name": "eurosat-l", "source": _within(DATA / "eurosat/eurosat.parquet", folder, box), "splits": str(DATA / "eurosat/splits")}
+    return {
+        "name": "eurosat-l",
+        "source": _within(DATA / "eurosat/eurosat.parquet", folder, box),
+        "splits": str(DATA / "eurosat/splits"),
+    }
 
 
 def lc100(folder: Path, box: Sequence[float] | None = None) -> dict[str, Any]:
@@ -137,12 +164,19 @@ def _within(table: Path, folder: Path, box: Sequence[float] | None) -> str:
 
     if box is None:
         return str(table)
-    geopandas.read_parquet(table).cx[box[0] : box[2], box[1] : box[3]].to_parquet(folder / table.name)
+    geopandas.read_parquet(table).cx[box[0] : box[2], box[1] : box[3]].to_parquet(
+        folder / table.name
+    )
     return str(folder / table.name)
 
 
 def write_config(folder: Path, url: str, dataset: dict[str, Any], **options: Any) -> Path:
-    config = {"store": "store", "catalog": {"url": url, "page_size": 250}, "datasets": [dataset], "backbones": ["zonal-stats"]}
+    config = {
+        "store": "store",
+        "catalog": {"url": url, "page_size": 250},
+        "datasets": [dataset],
+        "backbones": ["zonal-stats"],
+    }
     (folder / "bench.yaml").write_text(json.dumps(config | options))
     return folder / "bench.yaml"
 

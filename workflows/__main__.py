@@ -9,9 +9,14 @@ HEADER = "# Rendered from workflows/dag.py by `make workflows`. Do not edit.\n"
 
 
 def rendered() -> dict[Path, str]:
-    texts = {"workflow-template.yaml": workflow_template().to_yaml(), "cron-workflow.yaml": cron_workflow().to_yaml()}
+    texts = {
+        "workflow-template.yaml": workflow_template().to_yaml(),
+        "cron-workflow.yaml": cron_workflow().to_yaml(),
+    }
     folders = ("workflows", "charts/landsat-bench/files")
-    return {ROOT / folder / name: HEADER + text for folder in folders for name, text in texts.items()}
+    return {
+        ROOT / folder / name: HEADER + text for folder in folders for name, text in texts.items()
+    }
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ def image(step: str) -> str:
     return f"localhost/{NAME}-{step}:{version('landsat-bench')}"
 
 
-def _step(name: str, arguments: list[str], *, cpu: int, memory: str, gpu: bool = False, **options: Any) -> Container:
+def _step(
+    name: str, arguments: list[str], *, cpu: int, memory: str, gpu: bool = False, **options: Any
+) -> Container:
     limits = {"cpu": str(cpu), "memory": memory} | ({"nvidia.com/gpu": "1"} if gpu else {})
     # BLAS and torch would otherwise start a thread for each of the node's cores.
     threads = m.EnvVarSource(resource_field_ref=m.ResourceFieldSelector(resource="limits.cpu"))
@@ -49,19 +51,31 @@ def _step(name: str, arguments: list[str], *, cpu: int, memory: str, gpu: bool =
             allow_privilege_escalation=False,
             capabilities=m.Capabilities(drop=["ALL"]),
         ),
-        tolerations=[m.Toleration(key="nvidia.com/gpu", operator="Exists", effect="NoSchedule")] if gpu else None,
+        tolerations=[m.Toleration(key="nvidia.com/gpu", operator="Exists", effect="NoSchedule")]
+        if gpu
+        else None,
         retry_strategy=RETRY,
         **options,
     )
 
 
 def _outputs(*names: str) -> list[Parameter]:
-    return [Parameter(name=name, value_from=m.ValueFrom(path=f"/tmp/outputs/{name}")) for name in names]
+    return [
+        Parameter(name=name, value_from=m.ValueFrom(path=f"/tmp/outputs/{name}")) for name in names
+    ]
 
 
 def workflow_template() -> WorkflowTemplate:
-    arguments = [Parameter(name=name, value="", description=text) for name, text in PARAMETERS.items()]
-    arguments.append(Parameter(name="embed-image", value=image("embed"), description="For models that need their own code."))
+    arguments = [
+        Parameter(name=name, value="", description=text) for name, text in PARAMETERS.items()
+    ]
+    arguments.append(
+        Parameter(
+            name="embed-image",
+            value=image("embed"),
+            description="For models that need their own code.",
+        )
+    )
     with WorkflowTemplate(
         name=NAME,
         entrypoint="benchmark",
@@ -86,7 +100,9 @@ def workflow_template() -> WorkflowTemplate:
 
 def _define_dag() -> None:
     # Each parameter is a whole argument of a plain process, so its text is never interpreted.
-    options = [f"--{name}={{{{workflow.parameters.{name}}}}}" for name in PARAMETERS if name != "config"]
+    options = [
+        f"--{name}={{{{workflow.parameters.{name}}}}}" for name in PARAMETERS if name != "config"
+    ]
     prepare = _step(
         "prepare",
         ["prepare", *options, "--outputs=outputs", "--", "{{workflow.parameters.config}}"],
@@ -96,7 +112,9 @@ def _define_dag() -> None:
         outputs=_outputs("plan", "shards"),
     )
     plan, indexed = [Parameter(name="plan")], [Parameter(name="plan"), Parameter(name="index")]
-    catalog_turn = m.SemaphoreRef(config_map_key_ref=m.ConfigMapKeySelector(name=NAME, key="acquire-pods"))
+    catalog_turn = m.SemaphoreRef(
+        config_map_key_ref=m.ConfigMapKeySelector(name=NAME, key="acquire-pods")
+    )
     acquire = _step(
         "acquire",
         ["acquire", PLAN, INDEX],
@@ -106,11 +124,21 @@ def _define_dag() -> None:
         inputs=indexed,
         synchronization=m.Synchronization(semaphores=[catalog_turn]),
     )
-    seal = _step("seal", ["seal", PLAN, "--outputs=outputs"], image=image("prepare"), cpu=2, memory="4Gi", inputs=plan, outputs=_outputs("cpu-jobs", "gpu-jobs"))
+    seal = _step(
+        "seal",
+        ["seal", PLAN, "--outputs=outputs"],
+        image=image("prepare"),
+        cpu=2,
+        memory="4Gi",
+        inputs=plan,
+        outputs=_outputs("cpu-jobs", "gpu-jobs"),
+    )
     embedding: dict[str, Any] = {"image": "{{workflow.parameters.embed-image}}", "inputs": indexed}
     embed = {
         "cpu": _step("embed-cpu", ["embed", PLAN, INDEX], cpu=2, memory="3Gi", **embedding),
-        "gpu": _step("embed-gpu", ["embed", PLAN, INDEX], cpu=3, memory="12Gi", gpu=True, **embedding),
+        "gpu": _step(
+            "embed-gpu", ["embed", PLAN, INDEX], cpu=3, memory="12Gi", gpu=True, **embedding
+        ),
     }
     table = m.ValueFrom(path="/tmp/results/results.md", default="No table was written.")
     reduce = _step(
@@ -128,14 +156,40 @@ def _define_dag() -> None:
     # A failed backbone must not keep `reduce` from starting. It fails the workflow by its exit code.
     with DAG(name="benchmark", fail_fast=False):
         Task(name="prepare", template=prepare)
-        Task(name="acquire", template=acquire, depends="prepare.Succeeded", arguments=each, with_param="{{tasks.prepare.outputs.parameters.shards}}")
-        Task(name="seal", template=seal, depends="prepare.Succeeded && (acquire.Succeeded || acquire.Skipped)", arguments=planned)
+        Task(
+            name="acquire",
+            template=acquire,
+            depends="prepare.Succeeded",
+            arguments=each,
+            with_param="{{tasks.prepare.outputs.parameters.shards}}",
+        )
+        Task(
+            name="seal",
+            template=seal,
+            depends="prepare.Succeeded && (acquire.Succeeded || acquire.Skipped)",
+            arguments=planned,
+        )
         ended = []
         for kind, container in embed.items():
             name, jobs = f"embed-{kind}", f"{{{{tasks.seal.outputs.parameters.{kind}-jobs}}}}"
-            Task(name=name, template=container, depends="seal.Succeeded", arguments=each, with_param=jobs)
-            ended.append(" || ".join(f"{name}.{phase}" for phase in ("Succeeded", "Skipped", "Failed", "Errored")))
-        Task(name="reduce", template=reduce, depends=f"seal.Succeeded && ({') && ('.join(ended)})", arguments=planned)
+            Task(
+                name=name,
+                template=container,
+                depends="seal.Succeeded",
+                arguments=each,
+                with_param=jobs,
+            )
+            ended.append(
+                " || ".join(
+                    f"{name}.{phase}" for phase in ("Succeeded", "Skipped", "Failed", "Errored")
+                )
+            )
+        Task(
+            name="reduce",
+            template=reduce,
+            depends=f"seal.Succeeded && ({') && ('.join(ended)})",
+            arguments=planned,
+        )
 
 
 def cron_workflow() -> CronWorkflow:

@@ -7,11 +7,11 @@ from typing import Any
 
 from landsat_bench.config import Config
 from landsat_bench.errors import BenchError, DamagedError, ServiceError
+from landsat_bench.files import make_folder
 from landsat_bench.formats.backbones import Backbone
 from landsat_bench.formats.objects import rebuilding
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.formats.results import Run
-from landsat_bench.files import make_folder
 from landsat_bench.prepare.seal import seal
 from landsat_bench.prepare.step import prepare
 from landsat_bench.progress import log

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import aclosing, closing
@@ -22,6 +23,11 @@ from landsat_bench.formats.plan import Block, Plan, ShardWork, open_plan
 from landsat_bench.formats.scenes import Scene
 from landsat_bench.progress import Advance, log, progress
 from landsat_bench.store import Store
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 # Blocks in one batch share searches and tiles. These bound its memory, and what a crash loses.
 BATCH_PIXEL_BYTES = 200 << 20
@@ -108,7 +114,7 @@ def _batches(missing: Batch) -> Iterator[Batch]:
 
 def run_in_own_loop(work: Coroutine[Any, Any, int]) -> int:
     """A notebook's thread already runs an event loop, so this one gets a thread of its own."""
-    loop = asyncio.new_event_loop()
+    loop = new_event_loop()
     task = loop.create_task(work)
     with ThreadPoolExecutor(1) as thread, closing(loop):
         outcome = thread.submit(loop.run_until_complete, task)

@@ -150,16 +150,19 @@ def _empty_stacks(boxes: windows.Windows, bands: int) -> list[tuple[list[int], P
 
 
 def _shares(stack: Pixels) -> dict[str, list[float | None]]:
+    def counts(flags: NDArray[Any]) -> list[int]:
+        return list(map(np.count_nonzero, flags))  # Many times faster than with an axis.
+
     flat = stack.reshape(*stack.shape[:2], -1)
-    valid = np.count_nonzero(flat[:, :-1].max(axis=1), axis=1) / flat.shape[2]
     qa = flat[:, -1]
-    seen = qa & QA_FILL == 0
-    totals = np.count_nonzero(seen, axis=1).tolist()
-    shares = {"valid_ratio": valid.tolist()}
+    totals = counts(qa & QA_FILL == 0)
+    shares: dict[str, list[float | None]] = {
+        "valid_ratio": [count / flat.shape[2] for count in counts(flat[:, :-1].max(axis=1))]
+    }
     for name, flag in QA_FLAGS.items():
-        counts = np.count_nonzero(qa & (flag | QA_FILL) == flag, axis=1).tolist()
+        flagged = counts(qa & (flag | QA_FILL) == flag)
         shares[name] = [
-            count / total if total else None for count, total in zip(counts, totals, strict=True)
+            count / total if total else None for count, total in zip(flagged, totals, strict=True)
         ]
     return shares
 

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so `--help` is instant."""
 
+import gc
 import logging
 import os
 import signal
@@ -43,6 +44,8 @@ def main() -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    # The steps make millions of small objects and few cycles.
+    gc.set_threshold(50_000)
     if sys.platform != "win32":
         _stop_on_sigterm()
     sys.exit(invoke(sys.argv[1:]))

@@ -107,8 +107,8 @@ def score(
     """Fit the probes on finished features."""
     from landsat_bench.config import Evaluation
     from landsat_bench.config_file import validate
-    from landsat_bench.formats.results import write_files
     from landsat_bench.files import make_folder
+    from landsat_bench.formats.results import write_files
     from landsat_bench.reduce.npz import score_file
     from landsat_bench.reduce.text import results_files
 

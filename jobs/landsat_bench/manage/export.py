@@ -14,6 +14,7 @@ import pandas as pd
 
 from landsat_bench.config import Config
 from landsat_bench.errors import InputError, did_you_mean
+from landsat_bench.files import make_folder
 from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, THERMAL_BAND
 from landsat_bench.formats.chips import Pixels
@@ -21,7 +22,6 @@ from landsat_bench.formats.lookup import native_chips
 from landsat_bench.formats.manifest import Manifest, Manifests
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.formats.results import to_csv
-from landsat_bench.files import make_folder
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.seal import ensure_manifest
 from landsat_bench.progress import progress

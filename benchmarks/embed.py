@@ -1,0 +1,130 @@
+"""Embedding from store to store, beside the authors' loop and torchgeo-bench's.
+
+python benchmarks/embed.py [CHIPS]
+
+On a CPU the peer is plain eager inference on images that are already in memory. On a GPU the
+peers read one GeoTIFF a chip, as they do. The imagery is simulated.
+"""
+
+import subprocess
+import sys
+import time
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import timm
+import torch
+from torch.nn.functional import interpolate
+from torch.utils.data import DataLoader, Dataset
+
+from common import dense, scratch, show, slow_world, write_config
+from landsat_bench.config_file import load_config
+from landsat_bench.embed.step import embed
+from landsat_bench.formats.backbones import BUILT_IN
+from landsat_bench.manage.export import export
+from landsat_bench.pipeline import acquire_all
+from landsat_bench.prepare.seal import seal
+
+BACKBONES = ["resnet18-imagenet", "resnet50-imagenet", "vit-s16-imagenet"]
+VIT_GIGAFLOPS = 9.5  # For one image of seven bands.
+GPU = torch.cuda.is_available()
+
+
+class GeoTiffs(Dataset):
+    def __init__(self, folder: Path, *, resize: bool) -> None:
+        self.paths, self.resize = sorted(folder.glob("*.tif"))[:20_000], resize
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        with rasterio.open(self.paths[index]) as raster:
+            image = torch.from_numpy(raster.read().astype(np.float32)) / 10_000
+        return interpolate(image[None], 224, mode="bilinear")[0] if self.resize else image
+
+
+@torch.inference_mode()
+def loop_rate(model: Any, batches: Any) -> float:
+    started, count = time.perf_counter(), 0
+    for images in batches:
+        images = images.to("cuda" if GPU else "cpu")
+        if images.shape[-1] != 224:
+            images = interpolate(images, 224, mode="bilinear", align_corners=True)
+        count += len(model(images).cpu())
+    return count / (time.perf_counter() - started)
+
+
+def peers(name: str, folder: Path) -> dict[str, float]:
+    model = timm.create_model(BUILT_IN[name].architecture, in_chans=7, num_classes=0).eval()
+    if not GPU:
+        batch = torch.randn(16, 7, 224, 224)
+        loop_rate(model, [batch])
+        return {"eager": loop_rate(model, [batch] * 10)}
+    model = model.cuda()
+    return {
+        "authors": loop_rate(model, DataLoader(GeoTiffs(folder, resize=False), 16, num_workers=8)),
+        "torchgeo-bench's way": loop_rate(
+            model, DataLoader(GeoTiffs(folder, resize=True), 64, num_workers=8, pin_memory=True)
+        ),
+    }
+
+
+def ours(plan: str, job: int) -> tuple[float, float | None]:
+    """Seconds, with loading the model, and how busy the GPU was."""
+    query = [
+        "nvidia-smi",
+        "--query-gpu=utilization.gpu",
+        "--format=csv,noheader,nounits",
+        "--loop-ms=100",
+    ]
+    watcher = subprocess.Popen(query, stdout=subprocess.PIPE, text=True) if GPU else None
+    started = time.perf_counter()
+    embed(plan, job)
+    seconds = time.perf_counter() - started
+    if watcher is None:
+        return seconds, None
+    watcher.terminate()
+    return seconds, float(np.mean([int(line) for line in watcher.communicate()[0].split()]))
+
+
+def matrix_rate() -> float:
+    square = torch.randn(2048, 2048)
+    times = []
+    for _ in range(8):
+        started = time.perf_counter()
+        square @ square
+        times.append(time.perf_counter() - started)
+    return 2 * 2048**3 / min(times) / 1e9
+
+
+def main(chips: int) -> None:
+    with slow_world(0) as url, scratch() as folder:
+        config = load_config(
+            str(write_config(folder, url, dense(folder, chips), backbones=BACKBONES))
+        )
+        plan = acquire_all(config, date.today(), [])
+        seal(plan)
+        if GPU:
+            export(config, "dense", folder / "chips", date.today())
+        rows = []
+        for job, name in enumerate(BACKBONES):
+            rates = peers(name, folder / "chips")
+            seconds, busy = ours(plan, job)
+            rows.append(
+                {"Backbone": name, "Ours, chips/s": chips / seconds}
+                | ({"GPU busy, %": busy} if GPU else {})
+            )
+            for peer, rate in rates.items():
+                rows[-1] |= {peer: rate, f"Ratio to {peer}": chips / seconds / rate}
+        show(rows)
+        if not GPU:
+            print(
+                f"ViT-S runs at {rows[-1]['Ours, chips/s'] * VIT_GIGAFLOPS:.0f} GFLOP/s; torch's matrix product at {matrix_rate():.0f}."
+            )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 200_000 if GPU else 1000)
