@@ -61,8 +61,9 @@ def measure(
     ours = len(chips) / sum(pod.seconds for pod in pods)
     winning = sum(sent[scene] for scene in needed)
     print(
-        f"{len(chips):,} chips, {len(needed)} scenes, {len(pods)} pods, {searches} searches. Winning scenes' bytes are "
-        f"{winning / sum(needed.values()):.3f} times their touched tiles; rejected scenes cost {(sum(sent.values()) - winning) / 1e6:.0f} MB."
+        f"{len(chips):,} chips, {len(needed)} scenes, {len(pods)} pods, {searches} searches."
+        f" Winning scenes' bytes are {winning / sum(needed.values()):.3f} times their touched"
+        f" tiles; rejected scenes cost {(sum(sent.values()) - winning) / 1e6:.0f} MB."
     )
     rows = [
         {

@@ -122,7 +122,8 @@ def main(chips: int) -> None:
         show(rows)
         if not GPU:
             print(
-                f"ViT-S runs at {rows[-1]['Ours, chips/s'] * VIT_GIGAFLOPS:.0f} GFLOP/s; torch's matrix product at {matrix_rate():.0f}."
+                f"ViT-S runs at {rows[-1]['Ours, chips/s'] * VIT_GIGAFLOPS:.0f} GFLOP/s; torch's"
+                f" matrix product at {matrix_rate():.0f}."
             )
 
 

@@ -50,7 +50,9 @@ def main() -> None:
             started = time.perf_counter()
             ours = LandsatDataset(folder / "store", name="dense")
             print(
-                f"{len(ours):,} train chips of {side} px open in {time.perf_counter() - started:.2f} s. Acquiring and exporting 30,000 took {exported.seconds:.0f} s."
+                f"{len(ours):,} train chips of {side} px open in"
+                f" {time.perf_counter() - started:.2f} s. Acquiring and exporting 30,000 took"
+                f" {exported.seconds:.0f} s."
             )
             theirs = GeoTiffs([folder / "chips" / f"{sample_id}.tif" for sample_id in ours.ids])
             for workers in (0, 2):

@@ -79,7 +79,8 @@ def planning(url: str) -> None:
         with scratch() as folder:
             run = timed(*CLI, "prepare", write_config(folder, url, dense(folder, count)))
             print(
-                f"prepare, {count:,} samples: {run.seconds:.1f} s, {run.peak_gb:.2f} GB, {len(json.loads(run.output)['shards'])} shards",
+                f"prepare, {count:,} samples: {run.seconds:.1f} s, {run.peak_gb:.2f} GB,"
+                f" {len(json.loads(run.output)['shards'])} shards",
                 flush=True,
             )
 

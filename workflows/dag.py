@@ -8,7 +8,9 @@ from hera.workflows import models as m
 
 NAME = "landsat-bench"
 PARAMETERS = {
-    "store": "Where everything is kept: s3://, gs:// or az://. May be empty if the config names it.",
+    "store": (
+        "Where everything is kept: s3://, gs:// or az://. May be empty if the config names it."
+    ),
     "config": "The URI that `landsat-bench stage` printed. Empty: the paper's whole table.",
     "datasets": "Comma-separated, in place of the config's.",
     "backbones": "Comma-separated, in place of the config's.",
@@ -51,9 +53,11 @@ def _step(
             allow_privilege_escalation=False,
             capabilities=m.Capabilities(drop=["ALL"]),
         ),
-        tolerations=[m.Toleration(key="nvidia.com/gpu", operator="Exists", effect="NoSchedule")]
-        if gpu
-        else None,
+        tolerations=(
+            [m.Toleration(key="nvidia.com/gpu", operator="Exists", effect="NoSchedule")]
+            if gpu
+            else None
+        ),
         retry_strategy=RETRY,
         **options,
     )

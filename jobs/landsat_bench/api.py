@@ -58,7 +58,9 @@ def evaluate(
     """
     from landsat_bench.embed.in_memory import freeze
 
-    fields = _config(config).model_dump() if config else {"store": "store", "datasets": []}
+    fields: dict[str, Any] = (
+        _config(config).model_dump() if config else {"store": "store", "datasets": []}
+    )
     entry = next((known for known in fields["datasets"] if known["name"] == dataset), dataset)
     settled = _config(fields | {"datasets": [entry], "backbones": []} | options)
     described = {

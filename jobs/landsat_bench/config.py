@@ -73,7 +73,7 @@ class CatalogConfig(Section):
     searches_per_second: PositiveFloat = 4
     reads_per_second: PositiveFloat = 4000
     # The Planetary Computer's token goes to addresses below this one, and to no other.
-    signed_prefix: str = Field(PLANETARY_CONTAINER, pattern=r"^https?://[^/]+/.+/$")
+    signed_prefix: str = Field(default=PLANETARY_CONTAINER, pattern=r"^https?://[^/]+/.+/$")
 
     @classmethod
     def _from_word(cls, word: str) -> dict[str, Any]:
@@ -110,12 +110,12 @@ class CatalogConfig(Section):
 class DatasetConfig(Section):
     name: Name
     samples: str | None = None
-    chip_size: int | None = Field(None, ge=1, le=LARGEST_CHIP)
+    chip_size: int | None = Field(default=None, ge=1, le=LARGEST_CHIP)
     base: str | None = None
     source: str | None = None
     splits: str | None = None
     published: bool = False
-    limit: int | None = Field(None, ge=3)
+    limit: int | None = Field(default=None, ge=3)
     mode: Mode | None = None
     split: Literal["given", "spatial"] = "given"
     block_km: PositiveFloat = 50
@@ -133,12 +133,14 @@ class DatasetConfig(Section):
     def _one_origin(self) -> Self:
         if self.paper_name is not None and self.paper_name not in PAPER_CHIP_SIZES:
             raise ValueError(
-                f"unknown dataset {self.paper_name!r}. {did_you_mean(self.paper_name, PAPER_CHIP_SIZES)} "
-                "A dataset of your own needs `samples`."
+                f"unknown dataset {self.paper_name!r}."
+                f" {did_you_mean(self.paper_name, PAPER_CHIP_SIZES)} A dataset of your own needs"
+                " `samples`."
             )
         if self.samples and (self.base or self.source or self.splits or self.published):
             raise ValueError(
-                "`base`, `source`, `splits` and `published` are for the paper's datasets. Drop them or `samples`."
+                "`base`, `source`, `splits` and `published` are for the paper's datasets. Drop them"
+                " or `samples`."
             )
         if self.published and self.chip_size:
             raise ValueError("published chips have their own size. Drop `chip_size`.")
@@ -150,11 +152,11 @@ class BackboneConfig(Section):
     base: str | None = None
     timm: str | None = None
     torchgeo: str | None = None
-    factory: str | None = Field(None, pattern=r"^.+:[\w.]+$")
+    factory: str | None = Field(default=None, pattern=r"^.+:[\w.]+$")
     weights: str | None = None
-    bands: tuple[str, ...] | None = Field(None, min_length=1)
+    bands: tuple[str, ...] | None = Field(default=None, min_length=1)
     scaling: str | Scaling | None = None
-    input_size: int | None = Field(None, ge=1, le=2048)
+    input_size: int | None = Field(default=None, ge=1, le=2048)
     pooling: Pooling | None = None
     rgb_weights: bool | None = None
     prefix: str | None = None
@@ -206,10 +208,10 @@ class Evaluation(Section):
     """How features become scores."""
 
     protocol: Protocol = "paper"
-    probes: Annotated[list[Probe], Listed] = Field(["knn", "linear"], min_length=1)
+    probes: Annotated[list[Probe], Listed] = Field(default=["knn", "linear"], min_length=1)
     solver: Solver = "newton"
     seed: NonNegativeInt = 0
-    bootstrap: int = Field(1000, ge=0, le=100_000)
+    bootstrap: int = Field(default=1000, ge=0, le=100_000)
 
 
 class Config(Evaluation):
@@ -220,15 +222,15 @@ class Config(Evaluation):
     max_chip_cloud: Share | None = None
     thermal: bool = False
     datasets: Annotated[list[DatasetConfig], Listed] = Field(
-        [DatasetConfig(name=name) for name in PAPER_CHIP_SIZES], min_length=1
+        default=[DatasetConfig(name=name) for name in PAPER_CHIP_SIZES], min_length=1
     )
     backbones: Annotated[list[BackboneConfig], Listed] = [
         BackboneConfig(name=name) for name in PAPER_BACKBONES
     ]
     label_efficiency: bool = False
-    label_seeds: int = Field(3, ge=1, le=100)
+    label_seeds: int = Field(default=3, ge=1, le=100)
     precision: Precision = "auto"
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     batch_size: PositiveInt | None = None
     compile: bool = False
 

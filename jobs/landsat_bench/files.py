@@ -156,7 +156,8 @@ def _from_hub(uri: str) -> Path:
         errors.RemoteEntryNotFoundError,
     ):
         raise InputError(
-            f"{uri} is not on the Hub, or needs HF_TOKEN. Write hf://owner/repository[@revision]/file."
+            f"{uri} is not on the Hub, or needs HF_TOKEN. Write"
+            " hf://owner/repository[@revision]/file."
         ) from None
     except Exception as error:  # The Hub's client lets its HTTP library's errors through.
         raise ServiceError(f"Cannot download {uri}: {type(error).__name__}.") from None

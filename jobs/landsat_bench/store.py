@@ -1,11 +1,13 @@
 """Bytes under names, in a folder or in object storage. `formats` gives them meaning."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 from urllib.parse import urlsplit
 
 import obstore.store
@@ -20,6 +22,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 CLOUD_SCHEMES = ("s3://", "gs://", "az://")
+
+
+@cache
+def _first_user() -> int:
+    return os.getpid()
+
+
+def is_forked() -> bool:
+    """Whether this process inherited obstore's threads in name only, so that any call would hang."""
+    return _first_user() != os.getpid()
 
 
 @dataclass(frozen=True)
@@ -84,8 +96,16 @@ class Store:
     def delete(self, names: list[str]) -> None:
         self._call("", lambda: self._backend.delete(names))
 
-    @retried
     def _call(self, name: str, action: Callable[[], T]) -> T:
+        if is_forked():
+            raise BenchError(
+                "A store cannot be used in a fork of a process that used one. Use multiprocessing's"
+                " `spawn`."
+            )
+        return cast(T, self._try(name, action))
+
+    @retried
+    def _try(self, name: str, action: Callable[[], object]) -> object:
         try:
             return action()
         except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
@@ -94,7 +114,9 @@ class Store:
             message = f"{self.uri}/{name}: {_summary(error)}"
             # A listing reports every refusal as a generic error.
             if re.search(
-                r"Permission denied|Read-only|Not a directory|status code: 40[134]", message
+                r"Permission denied|Read-only|Not a directory|status code:"
+                r" 40[134]|InvalidBucketName",
+                str(error),
             ):
                 raise InputError(f"{message}. Check the path and your access.") from None
             if self.is_local:

@@ -45,7 +45,8 @@ class FileCatalog:
         # One absent scene is passed over. When all are absent, the fault is not the scenes'.
         if hrefs and all(files.is_local(href) and not os.path.exists(href) for href in hrefs):
             raise InputError(
-                f"None of the images that {location} lists exists, such as {hrefs[0]}. Fix its hrefs."
+                f"None of the images that {location} lists exists, such as {hrefs[0]}. Fix its"
+                " hrefs."
             )
 
     def search(

@@ -71,7 +71,10 @@ class S3Signer:
             "aws_secret_access_key": setting("SECRET_ACCESS_KEY"),
             "aws_session_token": setting("SESSION_TOKEN"),
         }
-        fix = f"Set {IMAGERY_ENV}PROFILE, or {IMAGERY_ENV}ACCESS_KEY_ID and {IMAGERY_ENV}SECRET_ACCESS_KEY."
+        fix = (
+            f"Set {IMAGERY_ENV}PROFILE, or {IMAGERY_ENV}ACCESS_KEY_ID and"
+            f" {IMAGERY_ENV}SECRET_ACCESS_KEY."
+        )
         try:
             session = boto3.Session(**own)
             self._credentials = session.get_credentials()
@@ -88,7 +91,8 @@ class S3Signer:
             and usual != self._endpoint
         ):
             raise InputError(
-                f"The usual AWS credentials are for {redact(usual)}, so the imagery needs its own. {fix}"
+                f"The usual AWS credentials are for {redact(usual)}, so the imagery needs its own."
+                f" {fix}"
             )
 
     def sign(self, uri: str) -> tuple[str, dict[str, str]]:

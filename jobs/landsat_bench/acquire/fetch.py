@@ -62,7 +62,7 @@ class Fetcher:
     async def _remote(self, href: str, start: int, stop: int) -> tuple[bytes, int]:
         if delay := self._rate.delay():
             await asyncio.sleep(delay)
-        url, headers, token = href, {}, ""
+        url, headers, token = href, dict[str, str](), ""
         if href.startswith("s3://"):
             url, headers = self._s3.sign(href)
         elif href.startswith(self._signed_prefix):

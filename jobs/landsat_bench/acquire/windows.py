@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 
 def centred(grid: Grid, lon: Floats, lat: Floats, side: int) -> Windows:
     corner = np.floor(_to_pixels(grid, lon, lat) - side / 2 + 0.5 + SLACK_PIXELS)
-    return np.c_[corner, np.full_like(corner, side)].astype(np.int64)
+    return np.asarray(np.c_[corner, np.full_like(corner, side)], np.int64)
 
 
 def bounding(grid: Grid, footprints: NDArray[Any]) -> Windows:
@@ -42,7 +42,7 @@ def bounding(grid: Grid, footprints: NDArray[Any]) -> Windows:
     firsts = np.flatnonzero(np.diff(owners, prepend=-1))
     corner = np.floor(np.minimum.reduceat(pixels, firsts) + SLACK_PIXELS)
     far_corner = np.ceil(np.maximum.reduceat(pixels, firsts) - SLACK_PIXELS)
-    return np.c_[corner, np.maximum(far_corner - corner, 1)].astype(np.int64)
+    return np.asarray(np.c_[corner, np.maximum(far_corner - corner, 1)], np.int64)
 
 
 def share_inside(grid: Grid, windows: Windows) -> Floats:

@@ -15,8 +15,13 @@ from landsat_bench.errors import BenchError
 from landsat_bench.progress import log
 
 app = typer.Typer(
-    help="Benchmark Landsat foundation models: fetch chips, embed them, fit probes, publish tables.",
-    epilog="Exit codes: 0 done; 2 bad input; 75 an outside service failed, so try again; 1 anything else.",
+    help=(
+        "Benchmark Landsat foundation models: fetch chips, embed them, fit probes, publish tables."
+    ),
+    epilog=(
+        "Exit codes: 0 done; 2 bad input; 75 an outside service failed, so try again; 1 anything"
+        " else."
+    ),
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -64,7 +64,8 @@ def prune(
         print(entry.name)
     verb = "Would remove" if dry_run else "Removed"
     print(
-        f"{verb} {len(unused):,} objects, {size_text(sum(entry.size for entry in unused))}. Kept: {', '.join(kept) or 'no edition'}."
+        f"{verb} {len(unused):,} objects, {size_text(sum(entry.size for entry in unused))}. Kept:"
+        f" {', '.join(kept) or 'no edition'}."
     )
 
 

@@ -53,9 +53,12 @@ class Landscape:
         vapour = smooth_noise(random, side, 48)
         cloudy = vapour > np.quantile(vapour, 1 - cloud)
         reflectance[:7, cloudy] = 0.55
-        return np.clip((reflectance - REFLECTANCE_OFFSET) / REFLECTANCE_GAIN, 1, 65455).astype(
-            np.uint16
-        ), cloudy
+        return (
+            np.clip((reflectance - REFLECTANCE_OFFSET) / REFLECTANCE_GAIN, 1, 65455).astype(
+                np.uint16
+            ),
+            cloudy,
+        )
 
 
 def example_chips(count: int, bands: int, side: int = 40) -> list[Pixels]:

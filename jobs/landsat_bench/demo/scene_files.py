@@ -1,7 +1,7 @@
 """Simulated scenes in USGS's file layout, and their STAC items in the Planetary Computer's shape."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -37,8 +37,8 @@ class Place:
 
     def lon_lat(self, column: Any, row: Any) -> tuple[Any, Any]:
         x, y = (
-            self.west + np.asarray(column) * PIXEL_METRES,
-            self.north - np.asarray(row) * PIXEL_METRES,
+            self.west + column * PIXEL_METRES,
+            self.north - row * PIXEL_METRES,
         )
         lon, lat = projection(self.epsg, 4326).transform(x, y)
         return lon, lat
@@ -53,7 +53,7 @@ class Place:
         return (1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, 2, 3072, 0, 1, self.epsg)
 
 
-def geotiff(place: Place, band: Pixels | Iterable[bytes]) -> bytes:
+def geotiff(place: Place, band: Pixels | Iterator[bytes]) -> bytes:
     """One band, from its pixels or from tiles that are already compressed."""
     tags = [
         (33550, "d", 3, (PIXEL_METRES, PIXEL_METRES, 0)),
@@ -70,7 +70,7 @@ def geotiff(place: Place, band: Pixels | Iterable[bytes]) -> bytes:
     }
     tifffile.imwrite(
         file, band, shape=(place.side, place.side), dtype=np.uint16, metadata=None, **options
-    )  # type: ignore[arg-type]
+    )
     return file.getvalue()
 
 

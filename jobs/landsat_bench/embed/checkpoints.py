@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -18,15 +19,16 @@ State = dict[str, Tensor]
 
 def read_state(backbone: Backbone, store: Store) -> State:
     data = objects.load(store, backbone.weights_object or "")
+    state: Any
     try:
-        if data[8:9] == b"{":  # A safetensors file is eight bytes of length and then JSON.
+        if bytes(data[8:9]) == b"{":  # A safetensors file is eight bytes of length and then JSON.
             state = safetensors.torch.load(bytes(data))
         else:
             state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception as error:  # Each format fails in its own way.
         raise InputError(
-            f"Backbone {backbone.name!r}: {backbone.weights} is not a file of tensors alone ({type(error).__name__}). "
-            "Save `model.state_dict()` with safetensors or torch.save."
+            f"Backbone {backbone.name!r}: {backbone.weights} is not a file of tensors alone"
+            f" ({type(error).__name__}). Save `model.state_dict()` with safetensors or torch.save."
         ) from None
     for wrapper in ("state_dict", "model", "model_state_dict"):
         if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
@@ -77,11 +79,13 @@ def load_strictly(
             f"Set `prefix: {backbone.prefix}{prefixes[0]}`."
             if prefixes
             else (
-                f"Check the architecture, `bands` ({len(backbone.bands)}), `input_size`, `rgb_weights`, `prefix` and `ignore_keys`."
+                f"Check the architecture, `bands` ({len(backbone.bands)}), `input_size`,"
+                " `rgb_weights`, `prefix` and `ignore_keys`."
             )
         )
         raise InputError(
-            f"Backbone {backbone.name!r}: {backbone.weights} does not fit: {'; '.join(problems[:3])}. {fix}"
+            f"Backbone {backbone.name!r}: {backbone.weights} does not fit:"
+            f" {'; '.join(problems[:3])}. {fix}"
         )
     model.load_state_dict(state, strict=False)
 

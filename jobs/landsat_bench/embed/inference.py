@@ -55,7 +55,7 @@ class Network:
         self.batch_size = config.batch_size or max(
             1, int(BATCH_SIZES[self._device.type] * min(224 / backbone.input_size, 4) ** 2)
         )
-        self._copies = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._copies = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
     @property
     def ran(self) -> dict[str, str]:
@@ -98,7 +98,8 @@ class Network:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
             raise InputError(
-                f"Backbone {self._backbone.name!r} fails on images of shape {tuple(images.shape)}: {error} Check `bands` and `input_size`."
+                f"Backbone {self._backbone.name!r} fails on images of shape {tuple(images.shape)}:"
+                f" {error} Check `bands` and `input_size`."
             ) from None
         self._model, self._layout = faster(self._model, images)
         self._is_set_up = True

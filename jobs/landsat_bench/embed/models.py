@@ -33,7 +33,8 @@ def build(backbone: Backbone, store: Store) -> nn.Module:
     }
     if backbone.family not in builders:
         raise InputError(
-            f"Backbone {backbone.name!r} was an object in memory. Call `landsat_bench.evaluate` again."
+            f"Backbone {backbone.name!r} was an object in memory. Call `landsat_bench.evaluate`"
+            " again."
         )
     # Whatever a factory leaves random must be the same in every pod.
     with torch.random.fork_rng(devices=[]):
@@ -152,7 +153,8 @@ def _factory(backbone: Backbone, store: Store) -> nn.Module:
             module = importlib.import_module(path)
             if files.file_digest(Path(module.__file__ or "")) != backbone.code_sha256:
                 raise InputError(
-                    f"Backbone {backbone.name!r}: {path} is not the code that was planned. Stage or run again."
+                    f"Backbone {backbone.name!r}: {path} is not the code that was planned. Stage or"
+                    " run again."
                 )
         factory: Any = reduce(getattr, function.split("."), module)
     except (ImportError, AttributeError, SyntaxError) as error:
@@ -160,7 +162,8 @@ def _factory(backbone: Backbone, store: Store) -> nn.Module:
     model = factory()
     if not isinstance(model, nn.Module):
         raise InputError(
-            f"Backbone {backbone.name!r}: the factory gave a {type(model).__name__}, not a torch.nn.Module."
+            f"Backbone {backbone.name!r}: the factory gave a {type(model).__name__}, not a"
+            " torch.nn.Module."
         )
     if backbone.weights:
         load_strictly(model, read_state(backbone, store), backbone)

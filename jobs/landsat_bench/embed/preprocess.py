@@ -52,7 +52,7 @@ def pool(output: object, backbone: Backbone, chips: int) -> Tensor:
         else f"a {type(output).__name__}"
     )
     raise InputError(
-        f"Backbone {backbone.name!r} gave {gave} for {chips} chips, which `pooling: {backbone.pooling}` cannot use. "
-        "Use `model` for (chips, features); `cls`, `patch-mean` or `mean` for (chips, tokens, features); "
-        "`mean` for (chips, features, height, width)."
+        f"Backbone {backbone.name!r} gave {gave} for {chips} chips, which `pooling:"
+        f" {backbone.pooling}` cannot use. Use `model` for (chips, features); `cls`, `patch-mean`"
+        " or `mean` for (chips, tokens, features); `mean` for (chips, features, height, width)."
     )

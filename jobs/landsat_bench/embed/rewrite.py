@@ -13,7 +13,7 @@ def faster(model: nn.Module, images: Tensor) -> tuple[nn.Module, torch.memory_fo
         rewritten = _fold_batch_norm(model)
         if images.device.type == "cpu":
             _linear_as_convolution(rewritten)
-        rewritten = rewritten.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        rewritten = rewritten.to(memory_format=torch.channels_last)
         output = rewritten(images.contiguous(memory_format=torch.channels_last))
         if (output - expected).norm() <= 1e-4 * expected.norm():
             return rewritten, torch.channels_last

@@ -56,7 +56,7 @@ def embed(plan_uri: str, job: int, *, model: Any = None) -> None:
     ):
         written: Future[None] = writer.submit(lambda: None)
         packs = _packs(store, list(blocks))
-        upcoming = reader.submit(next, packs, [])
+        upcoming: Future[Pack] = reader.submit(next, packs, [])
         # Reading the next pack and writing the last one both overlap this one's compute.
         while pack := upcoming.result():
             upcoming = reader.submit(next, packs, [])
@@ -109,8 +109,9 @@ def encode(
 def check_finite(features: Features, ids: Sequence[str], backbone: Backbone) -> None:
     if not (finite := np.isfinite(features).all(axis=1)).all():
         raise InputError(
-            f"Backbone {backbone.name!r} gave NaN or infinity for {(~finite).sum()} chips, such as "
-            f"{ids[finite.argmin()]!r}. Check its weights and `scaling`, or set `precision: float32`."
+            f"Backbone {backbone.name!r} gave NaN or infinity for {(~finite).sum()} chips, such as"
+            f" {ids[int(finite.argmin())]!r}. Check its weights and `scaling`, or set `precision:"
+            " float32`."
         )
 
 
@@ -144,5 +145,5 @@ def _save(
 ) -> None:
     parts = np.split(features, np.cumsum([len(ids) for _, ids in blocks])[:-1])
     objects.in_threads(
-        lambda n: embeddings.save(store, *blocks[n], parts[n], **ran), range(len(blocks))
+        lambda n: embeddings.save(store, *blocks[n], parts[n], ran), range(len(blocks))
     )

@@ -147,7 +147,7 @@ def _resize(chip: Pixels) -> Pixels:
         Image.fromarray(band.astype(np.float32)).resize(size, Image.Resampling.BILINEAR)
         for band in chip
     ]
-    return np.rint(np.stack([np.asarray(band) for band in bands])).astype(np.uint16)
+    return np.array([np.rint(np.asarray(band)) for band in bands], np.uint16)
 
 
 def _moments(pixels: Sequence[Pixels | None], bands: int) -> dict[str, NDArray[np.float64]]:

@@ -46,7 +46,12 @@ class Embeddings:
         )
 
     def save(
-        self, store: Store, block: StoredBlock, ids: Sequence[str], features: Features, **ran: str
+        self,
+        store: Store,
+        block: StoredBlock,
+        ids: Sequence[str],
+        features: Features,
+        ran: dict[str, str],
     ) -> None:
         table = pa.table(
             {"id": pa.array(ids, pa.string()), "embedding": parquet.from_matrix(features)}
@@ -108,7 +113,8 @@ def load_features(
         )
     if len(ran.get("state", ())) > 1:
         raise BenchError(
-            "The factory gave different weights for different blocks. Raise the backbone's `version`."
+            "The factory gave different weights for different blocks. Raise the backbone's"
+            " `version`."
         )
     return features, ran
 

@@ -95,7 +95,8 @@ class Manifests:
         if manifest := self.find(dataset, dataset.layout):
             return manifest
         raise DamagedError(
-            f"{dataset.name} is not acquired and sealed in {self.store.uri}. Run the whole job again."
+            f"{dataset.name} is not acquired and sealed in {self.store.uri}. Run the whole job"
+            " again."
         )
 
     @cached_property

@@ -2,20 +2,17 @@
 
 from datetime import date
 
-import pyarrow as pa
-
 from landsat_bench.config import Config
 from landsat_bench.errors import InputError
-from landsat_bench.formats import samples
 from landsat_bench.formats.backbones import Backbone
 from landsat_bench.formats.editions import edition_name
 from landsat_bench.formats.objects import NAME, Document, Record, newest_first, open_store
 from landsat_bench.formats.rules import Rules
+from landsat_bench.formats.samples import Labelling
 from landsat_bench.store import Store
 
 # A shard's table: the samples of its blocks, in the order of the blocks, with the edition's dates.
 TARGET_COLUMNS = ["id", "lon", "lat", "start", "end", "geometry"]
-TARGETS = pa.schema([samples.SCHEMA.field(name) for name in TARGET_COLUMNS])
 
 
 class Block(Record):
@@ -48,7 +45,7 @@ class ShardWork(Record):
 class PlannedDataset(Record):
     name: str
     samples: str
-    labelling: samples.Labelling
+    labelling: Labelling
     chip_size: int | None
     published: bool
     layout: str

@@ -2,7 +2,12 @@
 
 import os
 import tempfile
+from contextlib import suppress
+from functools import cache
+from multiprocessing import AuthenticationError, current_process
+from multiprocessing.connection import Client, Listener
 from pathlib import Path
+from threading import Thread
 from typing import Any
 from weakref import finalize
 
@@ -12,7 +17,7 @@ import pandas as pd
 from landsat_bench.formats.chips import Pixels, read_rows
 from landsat_bench.formats.lookup import native_chips
 from landsat_bench.formats.manifest import Manifest
-from landsat_bench.store import Store
+from landsat_bench.store import Store, is_forked
 
 
 class Unpacked:
@@ -48,24 +53,63 @@ def _remove(path: Path, owner: int) -> None:
 
 
 class InStore:
-    """Large chips, each read from the store when it is asked for."""
+    """Large chips, each read from the store when it is asked for.
+
+    obstore does not survive a fork, so a forked worker asks the process that holds the dataset.
+    """
 
     def __init__(
         self, store: Store, manifest: Manifest, table: pd.DataFrame, layers: list[int]
     ) -> None:
-        self._uri, self._layers = store.uri, layers
+        self._layers = layers
         self._places = [
-            (sample_id, manifest.blocks[block].chips, row)
-            for sample_id, block, row in table[["id", "block", "row"]].to_numpy()
+            (store.uri, manifest.blocks[block].chips, row)
+            for block, row in table[["block", "row"]].to_numpy().tolist()
         ]
-        # A connection belongs to the process that made it.
-        self._stores = {os.getpid(): store}
+        self._owner, self._address = os.getpid(), _serve_forks(os.getpid())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_stores": {}}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state
+        if not is_forked():
+            self._owner, self._address = os.getpid(), _serve_forks(os.getpid())
 
     def __getitem__(self, row: int) -> Pixels:
-        if os.getpid() not in self._stores:
-            self._stores[os.getpid()] = Store(self._uri)
-        sample_id, name, row_in_block = self._places[row]
-        return read_rows(self._stores[os.getpid()], name, [row_in_block])[sample_id][self._layers]
+        if os.getpid() == self._owner:
+            return _read(*self._places[row])[self._layers]
+        with Client(self._address, authkey=current_process().authkey) as owner:
+            owner.send(self._places[row])
+            reply: Pixels | Exception = owner.recv()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply[self._layers]
+
+
+_store = cache(Store)
+
+
+def _read(uri: str, name: str, row: int) -> Pixels:
+    [chip] = read_rows(_store(uri), name, [row]).values()
+    return chip
+
+
+@cache
+def _serve_forks(process: int) -> Any:
+    """The address of a private socket, on which this process reads chips for its children."""
+    listener = Listener(backlog=128, authkey=current_process().authkey)
+
+    def answer(child: Any) -> None:
+        with child, suppress(EOFError, OSError):  # A DataLoader may stop its worker at any time.
+            place = child.recv()
+            try:
+                reply: object = _read(*place)
+            except Exception as error:
+                reply = error
+            child.send(reply)
+
+    def accept() -> None:
+        while True:
+            with suppress(EOFError, ConnectionError, AuthenticationError):
+                Thread(target=answer, args=(listener.accept(),), daemon=True).start()
+
+    Thread(target=accept, daemon=True).start()
+    return listener.address

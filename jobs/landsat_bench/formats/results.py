@@ -64,7 +64,8 @@ def latest_run(store: Store, edition: str | None = None) -> Run:
     held = [run for run in runs(store) if edition is None or run.edition.startswith(edition)]
     if not held:
         raise InputError(
-            f"{store.uri} has no results{f' of edition {edition}' if edition else ''}. Run `landsat-bench run` first."
+            f"{store.uri} has no results{f' of edition {edition}' if edition else ''}. Run"
+            " `landsat-bench run` first."
         )
     return held[0] if edition is None else max(held, key=lambda run: run.edition)
 
@@ -83,4 +84,4 @@ def to_csv(table: pd.DataFrame) -> bytes:
         table[name] = table[name].map(
             lambda cell: f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
         )
-    return table.to_csv(index=False, lineterminator="\n").encode()
+    return str(table.to_csv(index=False, lineterminator="\n")).encode()

@@ -49,7 +49,7 @@ class Rules(Record):
         step = np.where(beyond <= 0, 0 if clear else 1, 1 - (-beyond // STEP_DAYS))
         first, last = self.window(start, end, LAST_STEP)
         admitted = (first <= day) & (day <= last) & (cloud <= self.most_scene_cloud)
-        return np.where(admitted, step, NEVER), days
+        return np.where(admitted, step, NEVER), np.asarray(days)
 
     @staticmethod
     def _narrowest(start: Days, end: Days) -> Integers:

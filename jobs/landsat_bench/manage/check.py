@@ -39,20 +39,25 @@ def check(entry: BackboneConfig, config: Config) -> dict[str, str]:
     features = encode(encoder, backbone, config.bands, chips, lambda _: None)
     check_finite(features, [f"chip {number}" for number in range(len(chips))], backbone)
     started = time.perf_counter()
-    again = encode(encoder, backbone, config.bands, chips[::-1], lambda _: None)[::-1]
+    # Moved along by one, so that each chip has other neighbours in its batch.
+    moved = encode(encoder, backbone, config.bands, [*chips[1:], chips[0]], lambda _: None)
     rate = len(chips) / (time.perf_counter() - started)
     if is_collapsed(features):
         raise InputError(
-            f"Backbone {backbone.name!r} gives nearly the same features for every chip. Check its weights and `scaling`."
+            f"Backbone {backbone.name!r} gives nearly the same features for every chip. Check its"
+            " weights and `scaling`."
         )
-    if np.linalg.norm(again - features) > 0.01 * np.linalg.norm(features):
+    if np.linalg.norm(np.roll(moved, 1, axis=0) - features) > 0.01 * np.linalg.norm(features):
         raise InputError(
-            f"Backbone {backbone.name!r} gives a chip other features in another batch. Turn off its randomness and batch statistics."
+            f"Backbone {backbone.name!r} gives a chip other features in another batch. Turn off its"
+            " randomness and batch statistics."
         )
     scaled = np.clip((values.T - scaling.mean) / scaling.std, *(scaling.clip or (-np.inf, np.inf)))
     doubt = " (very large: is `scaling` right?)" if np.abs(scaled).mean() > PLAUSIBLE_INPUT else ""
     network = {
-        "input": f"{backbone.input_size} px, values from {scaled.min():.2f} to {scaled.max():.2f}{doubt}",
+        "input": (
+            f"{backbone.input_size} px, values from {scaled.min():.2f} to {scaled.max():.2f}{doubt}"
+        ),
         "pooling": backbone.pooling,
     }
     return {

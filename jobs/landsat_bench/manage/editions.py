@@ -8,7 +8,7 @@ import pandas as pd
 from landsat_bench.errors import InputError, did_you_mean
 from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.manifest import Manifest, Manifests
-from landsat_bench.formats.plan import Layout, plans
+from landsat_bench.formats.plan import Layout, PlannedDataset, plans
 from landsat_bench.formats.results import Run, runs
 from landsat_bench.store import Entry, Store
 
@@ -92,7 +92,7 @@ def prune(
 def _used(store: Store, kept: list[str]) -> tuple[set[str | None], set[str]]:
     """The names that kept editions use, and the keys of their chips and of all that is made from those."""
     names: set[str | None] = set()
-    layouts = {}
+    layouts: dict[tuple[str, str], PlannedDataset] = {}
     for name, plan in plans(store).items():
         if plan.edition in kept:
             names |= {

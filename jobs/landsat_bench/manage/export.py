@@ -49,7 +49,8 @@ def export(
     datasets = [dataset for dataset in config.datasets if dataset.name == name]
     if not datasets:
         raise InputError(
-            f"The config has no dataset {name!r}. {did_you_mean(name, [known.name for known in config.datasets])}"
+            f"The config has no dataset {name!r}."
+            f" {did_you_mean(name, [known.name for known in config.datasets])}"
         )
     make_folder(out)
     store, plan = open_plan(

@@ -84,5 +84,6 @@ def _check_catalog(config: Config) -> None:
         for href in hrefs:
             if not href.startswith(("http://", "https://", "s3://")) or redact(href) != href:
                 raise InputError(
-                    f"{location} names {redact(href)}, which is local or signed. Pods need plain http(s):// or s3:// hrefs."
+                    f"{location} names {redact(href)}, which is local or signed. Pods need plain"
+                    " http(s):// or s3:// hrefs."
                 )

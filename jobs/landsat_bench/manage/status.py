@@ -57,17 +57,22 @@ def still_to_do(config: Config, as_of: date) -> str:
                 "Samples to acquire": f"{sum(block.samples for block in missing):,}",
                 "To fetch": size_text(sum(block.fetch_bytes for block in missing)),
                 "To store": size_text(sum(block.pixel_bytes for block in missing)),
-                "To embed": "all"
-                if len(pending) == len(plan.backbones) > 1
-                else ", ".join(pending) or "nothing",
+                "To embed": (
+                    "all"
+                    if len(pending) == len(plan.backbones) > 1
+                    else ", ".join(pending) or "nothing"
+                ),
             }
         )
     shards = len(plan.shards)
     lines = [
         f"Edition {plan.edition}. Bytes are estimates.",
         markdown(pd.DataFrame(rows)),
-        f"{shards} shards, {size_text(sum(shard.fetch_bytes for shard in plan.shards))} to fetch in all. "
-        f"{shards + jobs + 3} pods on a cluster: {shards} to acquire, {jobs} to embed, and prepare, seal and reduce.",
+        (
+            f"{shards} shards, {size_text(sum(shard.fetch_bytes for shard in plan.shards))} to"
+            f" fetch in all. {shards + jobs + 3} pods on a cluster: {shards} to acquire, {jobs} to"
+            " embed, and prepare, seal and reduce."
+        ),
     ]
     return "\n\n".join(lines + [requester_pays_notice(plan)] * config.catalog.requester_pays)
 

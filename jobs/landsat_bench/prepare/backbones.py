@@ -91,7 +91,8 @@ def check_inputs(backbone: Backbone, config: Config) -> None:
         len(backbone.bands),
     }:
         raise InputError(
-            f"Backbone {backbone.name!r} has {len(backbone.bands)} bands. Give `mean` and `std` one value, or one for each."
+            f"Backbone {backbone.name!r} has {len(backbone.bands)} bands. Give `mean` and `std` one"
+            " value, or one for each."
         )
 
 
@@ -104,11 +105,13 @@ def without_torchgeo(entry: BackboneConfig) -> BackboneConfig:
     where = f"Backbone {entry.name!r}: {entry.torchgeo}"
     if "_TOA_" in entry.torchgeo:
         raise InputError(
-            f"{where} was trained on other bands, at the top of the atmosphere. Use LANDSAT_OLI_SR weights."
+            f"{where} was trained on other bands, at the top of the atmosphere. Use LANDSAT_OLI_SR"
+            " weights."
         )
     if find_spec("torchgeo") is None:
         raise InputError(
-            f"{where} can only be looked up where torchgeo is installed. Run `landsat-bench stage` there."
+            f"{where} can only be looked up where torchgeo is installed. Run `landsat-bench stage`"
+            " there."
         )
     from torchgeo.models import get_weight
 
@@ -123,7 +126,8 @@ def without_torchgeo(entry: BackboneConfig) -> BackboneConfig:
     trained_on = weights.meta.get("bands") or weights.meta["in_chans"]
     if entry.scaling is None or len(entry.bands or ()) != weights.meta["in_chans"]:
         raise InputError(
-            f"{where} was trained on other bands ({trained_on}). Declare the matching Landsat `bands`, and a `scaling`."
+            f"{where} was trained on other bands ({trained_on}). Declare the matching Landsat"
+            " `bands`, and a `scaling`."
         )
     source = re.sub(
         r"https://(?:hf|huggingface)\.co/([^/]+/[^/]+)/resolve/", r"hf://\1@", weights.url
@@ -147,8 +151,8 @@ def _code_digest(backbone: Backbone) -> str:
     if backbone.code_sha256:
         return backbone.code_sha256
     raise InputError(
-        f"Backbone {backbone.name!r}: cannot import {module!r}. Install it, or write `factory: ./file.py:function`. "
-        "For a cluster, run `landsat-bench stage` where it is installed."
+        f"Backbone {backbone.name!r}: cannot import {module!r}. Install it, or write `factory:"
+        " ./file.py:function`. For a cluster, run `landsat-bench stage` where it is installed."
     )
 
 

@@ -64,4 +64,7 @@ def _facts(scene: Scene) -> str:
         os.path.basename(href) if os.path.isabs(href) else redact(href)
         for href in scene.hrefs.values()
     ]
-    return f"{scene.id} {scene.acquired} {scene.cloud} {scene.epsg} {scene.simulated} {scene.geometry.wkb_hex} {hrefs}"
+    return (
+        f"{scene.id} {scene.acquired} {scene.cloud} {scene.epsg} {scene.simulated}"
+        f" {scene.geometry.wkb_hex} {hrefs}"
+    )

@@ -11,7 +11,7 @@ from dateutil import parser
 
 from landsat_bench.formats.editions import Days
 
-ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}(T|$)")
+ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d[\d:.+-]*Z?)?")
 YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?\d{4}")
 # A slash between two whole dates, and not one inside a date.
 RANGE = re.compile(
@@ -56,14 +56,14 @@ def parse_times(times: "pd.Series[str]", fail: Callable[[str, str], NoReturn]) -
 
 
 def _day(text: str, *, day_first: bool) -> date:
-    if ISO.match(text) and not text[-1].isalpha() or re.fullmatch(r"\d{4}-.*\dZ", text):
+    if ISO.fullmatch(text):
         moment = datetime.fromisoformat(text)
     else:
         if not re.search(r"(?<!\d)\d{4}(?!\d)|^\d{8}T", text):
             raise ValueError("a two-digit year leaves the order open")
         swap = day_first and bool(YEAR_LAST.match(text))
         moment, other = (
-            parser.parse(text, datetime(2000 + n, n, n), dayfirst=swap) for n in (1, 3)
+            parser.parse(text, default=datetime(2000 + n, n, n), dayfirst=swap) for n in (1, 3)
         )
         if moment != other:
             raise ValueError("the year, month or day is absent")

@@ -37,7 +37,8 @@ class Draft:
         classes = self.classes or sorted(set().union(*label_sets))
         if len(classes) > samples.MOST_CLASSES:
             raise InputError(
-                f"{source} has {len(classes):,} classes, and the limit is {samples.MOST_CLASSES:,}. Check the label column."
+                f"{source} has {len(classes):,} classes, and the limit is {samples.MOST_CLASSES:,}."
+                " Check the label column."
             )
         positions = {name: position for position, name in enumerate(classes)}
         lists = pa.array(

@@ -57,7 +57,8 @@ def ensure_manifest(
     key = manifests.key(dataset, layout)
     if key is None:
         raise DamagedError(
-            f"{dataset.name} lacks {blocks.count(None)} of its {len(blocks)} blocks. Run again to acquire them."
+            f"{dataset.name} lacks {blocks.count(None)} of its {len(blocks)} blocks. Run again to"
+            " acquire them."
         )
     manifest = _build(
         manifests.store, key, dataset, [block for block in blocks if block], plan.config.bands
@@ -129,9 +130,9 @@ def _gate(name: str, manifest: Manifest, plan: Plan) -> None:
         total = count.present + count.missing
         if not count.present or count.missing / total > plan.config.max_missing:
             raise InputError(
-                f"{name}: {count.missing:,} of {total:,} samples in `{split}` have no chip, and `max_missing` is "
-                f"{plan.config.max_missing}. Reasons: {reasons}. `landsat-bench export` lists them. "
-                "Fix their places or dates, or raise `max_missing`."
+                f"{name}: {count.missing:,} of {total:,} samples in `{split}` have no chip, and"
+                f" `max_missing` is {plan.config.max_missing}. Reasons: {reasons}. `landsat-bench"
+                " export` lists them. Fix their places or dates, or raise `max_missing`."
             )
     if reasons:
         log.warning("%s: some samples have no chip: %s.", name, reasons)

@@ -53,7 +53,8 @@ def check_splits(table: pa.Table, labelling: Labelling, source: str, *, needs_va
     seen = pc.list_flatten(table.filter(pc.field("split") == "train")["labels"]).unique()
     if len(seen) < (1 if labelling.multi_label else 2):
         raise InputError(
-            f"{source}: the `train` split has {len(seen)} class(es), so a probe can learn nothing. Add more."
+            f"{source}: the `train` split has {len(seen)} class(es), so a probe can learn nothing."
+            " Add more."
         )
 
 
@@ -103,5 +104,6 @@ def _check_locations(table: pa.Table, mode: str, source: str) -> None:
             )
         elif len(mixed):
             raise InputError(
-                f"{source}: the dates of location {mixed[0]!r} differ in `{column}`. Make them agree, or use `mode: samples`."
+                f"{source}: the dates of location {mixed[0]!r} differ in `{column}`. Make them"
+                " agree, or use `mode: samples`."
             )

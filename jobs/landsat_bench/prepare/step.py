@@ -81,8 +81,9 @@ def make_plan(
 def requester_pays_notice(plan: Plan) -> str:
     gigabytes = sum(shard.fetch_bytes for shard in plan.shards) / 1e9
     return (
-        f"This catalogue's imagery is in a requester-pays bucket: your AWS account pays for about {gigabytes:,.1f} GB, "
-        f"roughly ${gigabytes * 0.09:,.2f} at $0.09 a GB outside AWS, and only for requests inside us-west-2."
+        "This catalogue's imagery is in a requester-pays bucket: your AWS account pays for about"
+        f" {gigabytes:,.1f} GB, roughly ${gigabytes * 0.09:,.2f} at $0.09 a GB outside AWS, and"
+        " only for requests inside us-west-2."
     )
 
 

@@ -105,7 +105,8 @@ class _Table:
                     self._fail(
                         cells == cell,
                         column,
-                        f"differs from {spellings[name.casefold()]!r} only in case. Spell it one way",
+                        f"differs from {spellings[name.casefold()]!r} only in case. Spell it"
+                        " one way",
                     )
             joined[cell] = LABEL_JOINER.join(names)
         if multi_label and not any(LABEL_JOINER in names for names in joined.values()):
@@ -128,7 +129,8 @@ class _Table:
                 self._fail(
                     outside,
                     name,
-                    f"is outside -{limit} to {limit}. Give degrees, and check that lon and lat are not swapped",
+                    f"is outside -{limit} to {limit}. Give degrees, and check that lon and lat are"
+                    " not swapped",
                 )
         if chip_size is None:
             height, width = footprint_pixels(geometries)
@@ -140,7 +142,8 @@ class _Table:
             self._check(
                 np.maximum(height, width) > LARGEST_CHIP,
                 "id",
-                f"has a footprint over the limit of {LARGEST_CHIP} px a side. Shrink it, or set `chip_size`",
+                f"has a footprint over the limit of {LARGEST_CHIP} px a side. Shrink it, or set"
+                " `chip_size`",
             )
         return geometries, lon, lat
 

@@ -151,9 +151,14 @@ class Experiment:
                 multi_label=labelling.multi_label,
             )
             scores_key = objects.make_key(key, self._config.bootstrap)
-            return self._results.get(
-                "scores", scores_key, lambda: summarise(self._task, outcome()[0], **outcome()[1])
-            ), predictions
+            return (
+                self._results.get(
+                    "scores",
+                    scores_key,
+                    lambda: summarise(self._task, outcome()[0], **outcome()[1]),
+                ),
+                predictions,
+            )
 
         return {probe: one(probe) for probe in self._config.probes}
 

@@ -56,7 +56,8 @@ def _read(arrays: Any, evaluation: Evaluation) -> tuple[Task, Matrix]:
     for name in (f"{kind}_{split}" for split in splits for kind in "xy"):
         if name not in arrays:
             raise ValueError(
-                f"it has no array `{name}`, which protocol `{evaluation.protocol}` needs. It has: {', '.join(arrays)}."
+                f"it has no array `{name}`, which protocol `{evaluation.protocol}` needs. It has:"
+                f" {', '.join(arrays)}."
             )
     labels = [arrays[f"y_{split}"] for split in splits]
     labels = [part[:, 0] if part.ndim == 2 and part.shape[1] == 1 else part for part in labels]
@@ -65,7 +66,8 @@ def _read(arrays: Any, evaluation: Evaluation) -> tuple[Task, Matrix]:
         for part in labels
     ):
         raise ValueError(
-            f"the labels have shapes {[part.shape for part in labels]}. Give each split classes, or rows of 0 and 1."
+            f"the labels have shapes {[part.shape for part in labels]}. Give each split classes, or"
+            " rows of 0 and 1."
         )
     sizes = [len(part) for part in labels]
     features = None
@@ -78,7 +80,8 @@ def _read(arrays: Any, evaluation: Evaluation) -> tuple[Task, Matrix]:
             or (features is not None and part.shape[1] != features.shape[1])
         ):
             raise ValueError(
-                f"x_{split} has shape {part.shape}. It needs {size} rows, like y_{split}, and as many columns as x_train."
+                f"x_{split} has shape {part.shape}. It needs {size} rows, like y_{split}, and as"
+                " many columns as x_train."
             )
         if features is None:
             features = np.empty((sum(sizes), part.shape[1]), np.result_type(part.dtype, np.float32))

@@ -20,23 +20,19 @@ MARKS = {
 }
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-    },
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "\n": " ",
-        "†": r"\dag{}",
-        "‡": r"\ddag{}",
-        "§": r"\S{}",
-    },
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\n": " ",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "§": r"\S{}",
 }
 
 
@@ -128,11 +124,9 @@ def comparison(tests: pd.DataFrame) -> str:
             "Difference": f"{100 * test.difference:+.1f}",
             "95% interval": f"{percent(test.ci_low)} to {percent(test.ci_high)}",
             "p": f"{test.p_value:.3f}",
-            "Better": test.first
-            if test.ci_low > 0
-            else test.second
-            if test.ci_high < 0
-            else "not shown",
+            "Better": (
+                test.first if test.ci_low > 0 else test.second if test.ci_high < 0 else "not shown"
+            ),
         }
         for test in tests.itertuples()
     ]

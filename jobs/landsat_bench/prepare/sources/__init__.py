@@ -44,11 +44,13 @@ def stored_table(store: Store, dataset: DatasetConfig) -> str:
         draft = reader.read(source, lists and lists.read(), published=dataset.published)
     except (KeyError, ValueError, OSError) as error:
         raise InputError(
-            f"{source} is not {dataset.paper_name}'s source as expected ({type(error).__name__}: {error})."
+            f"{source} is not {dataset.paper_name}'s source as expected ({type(error).__name__}:"
+            f" {error})."
         ) from None
     if (repeated := draft.frame["id"].duplicated()).any():
         raise InputError(
-            f"{source} holds {draft.frame['id'][repeated].iloc[0]} twice. Name a folder with one copy."
+            f"{source} holds {draft.frame['id'][repeated].iloc[0]} twice. Name a folder with one"
+            " copy."
         )
     table, labelling = draft.to_table(str(source))
     return parquet.save_table(store, "sources", key, table, labelling=labelling.model_dump())

@@ -33,7 +33,8 @@ class Download:
         """A file with the official name must be the official file."""
         if self.md5 and md5 != self.md5 and files.file_name(location) == files.file_name(self.url):
             raise InputError(
-                f"{redact(location)} has MD5 {md5}, and the official file has {self.md5}. Download it again."
+                f"{redact(location)} has MD5 {md5}, and the official file has {self.md5}. Download"
+                " it again."
             )
 
 
@@ -70,6 +71,7 @@ class Source:
     def members(self, pattern: str) -> Iterator[Member]:
         """Each file whose own name matches, in the source's order."""
         matches = re.compile(pattern).fullmatch
+        members: Iterator[Member]
         if os.path.isdir(self.location):
             paths = (Path(name) for name in self._paths)
             members = (

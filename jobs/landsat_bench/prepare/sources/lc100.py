@@ -61,7 +61,8 @@ def read(source: Source, splits: None, *, published: bool) -> Draft:
         frame["labels"] = frame["label"].map(_labels)
         listed = frame.groupby("location")["split"].first()
         notes = [
-            "The authors' table does not say which image of a location they scored, so the earliest is used."
+            "The authors' table does not say which image of a location they scored, so the earliest"
+            " is used."
         ]
     else:
         frame, listed = _from_files(source, published=published)
@@ -119,6 +120,7 @@ def _from_files(source: Source, *, published: bool) -> tuple[pd.DataFrame, "pd.S
     has_image = frame[frame["split"].notna()].groupby("location")["primary"].any()
     if not has_image.all():
         raise InputError(
-            f"{source}: static_fnames names no image that {has_image.idxmin()} has. Check the source."
+            f"{source}: static_fnames names no image that {has_image.idxmin()} has. Check the"
+            " source."
         )
     return frame, places["split"]

@@ -82,7 +82,8 @@ class SplitLists:
                     )
         if dataset.splits:
             raise InputError(
-                f"{dataset.splits} lacks {self.names[0].format('train')} or its val and test. Check `splits`."
+                f"{dataset.splits} lacks {self.names[0].format('train')} or its val and test. Check"
+                " `splits`."
             )
         return FoundLists({split: download.url for split, download in downloads.items()}, downloads)
 

@@ -62,9 +62,11 @@ def render(findings: Findings, paper_tables: list[tables.Table]) -> dict[str, by
     )
     html = environment.get_template("report.html.jinja").render(
         plan=plan,
-        simulated=text.SIMULATED
-        if any(manifest.simulated for manifest in findings.manifests.values())
-        else None,
+        simulated=(
+            text.SIMULATED
+            if any(manifest.simulated for manifest in findings.manifests.values())
+            else None
+        ),
         holes=findings.holes,
         tables=paper_tables,
         leaderboard=text.wide(findings.results, cell),

@@ -29,18 +29,18 @@ ORIGINAL_SENSOR = {
 HEADLINE_GAIN = {"eurosat-l": 4.0, "bigearthnet-l": 5.1}
 
 OTHER_CHIPS = (
-    "Our chips are not the authors': we choose scenes by the paper's written rules, including its 80% valid rule, "
-    "which their scripts never apply, and we keep each scene's own pixels."
+    "Our chips are not the authors': we choose scenes by the paper's written rules, including its"
+    " 80% valid rule, which their scripts never apply, and we keep each scene's own pixels."
 )
 OTHER_SOLVER = (
-    "Our linear probe solves the paper's objective to convergence. The authors' SAG often stopped before converging; "
-    "`solver: sag` runs it as they did."
+    "Our linear probe solves the paper's objective to convergence. The authors' SAG often stopped"
+    " before converging; `solver: sag` runs it as they did."
 )
 LC100_FINDING = (
-    "The published LC100-L column is at chance level. With no imagery, the train split's label frequencies score 71.1 "
-    "and kNN on the location alone 90.6, while every published figure lies between 55.8 and 63.8. The cause is not "
-    "established: the authors' loader pairs two files by row position, so labels may have met the wrong images. "
-    "Do not treat that column as a target."
+    "The published LC100-L column is at chance level. With no imagery, the train split's label"
+    " frequencies score 71.1 and kNN on the location alone 90.6, while every published figure lies"
+    " between 55.8 and 63.8. The cause is not established: the authors' loader pairs two files by"
+    " row position, so labels may have met the wrong images. Do not treat that column as a target."
 )
 
 

@@ -50,11 +50,13 @@ def _datasets(findings: Findings) -> Table:
         rows.append(
             {
                 "Dataset": dataset.name,
-                "Sensor": "Simulated"
-                if manifest.simulated
-                else "Landsat 8"
-                if findings.plan.edition == "paper"
-                else "Landsat 9",
+                "Sensor": (
+                    "Simulated"
+                    if manifest.simulated
+                    else "Landsat 8"
+                    if findings.plan.edition == "paper"
+                    else "Landsat 9"
+                ),
                 "Samples": len(chips),
                 "Missing": len(table) - len(chips),
                 "Bands": len(manifest.bands),
@@ -128,7 +130,10 @@ def _original_sensor(findings: Findings) -> Table:
             "" if pd.isna(cell) else text.percent(cell) if isinstance(cell, float) else cell
         )
     )
-    caption = "The best linear probe, in percent. The original sensor's stands beside it only for the paper's own datasets and protocol."
+    caption = (
+        "The best linear probe, in percent. The original sensor's stands beside it only for the"
+        " paper's own datasets and protocol."
+    )
     return Table("table3", caption, values, shown)
 
 

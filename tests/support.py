@@ -1,0 +1,152 @@
+"""Small configs, tables and scenes for the tests."""
+
+import json
+import os
+import shutil
+import sys
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from landsat_bench.config_file import load_config
+from landsat_bench.demo.scene_files import QA_CLEAR, Place, write_scene
+from landsat_bench.formats.bands import QA_BAND, SR_BANDS
+from landsat_bench.formats.lookup import native_chips
+from landsat_bench.formats.manifest import Manifests
+from landsat_bench.formats.plan import open_plan
+from landsat_bench.pipeline import acquire_all
+from landsat_bench.prepare.seal import ensure_manifest
+from landsat_bench.store import Store
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+CLI = [sys.executable, "-m", "landsat_bench"]
+PLACE = Place(32632, 420_015, 5_380_005, 300)
+
+
+def need(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("REQUIRE_ALL_TESTS") == "1" else pytest.skip)(reason)
+
+
+def program(*names):
+    path = os.pathsep.join(
+        [str(ROOT / ".tools/bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
+    need(found, f"{names[0]} is not installed: see .ci/install-tools")
+    return found
+
+
+def write_config(folder, **fields):
+    fields = {"store": "store", "backbones": ["zonal-stats"], "bootstrap": 20} | fields
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    (folder / "bench.yaml").write_text(json.dumps(fields, default=str, ensure_ascii=False))
+    return folder / "bench.yaml"
+
+
+def cover(archive, **options):
+    return {"name": "cover", "samples": archive / "cover.csv", "chip_size": 22} | options
+
+
+def mixed(archive, **options):
+    return cover(archive, name="mixed", samples=archive / "mixed.csv") | options
+
+
+def demo_config(folder, archive, **fields):
+    return write_config(
+        folder, **{"catalog": archive / "items.json", "datasets": [cover(archive)]} | fields
+    )
+
+
+def illinois(data):
+    tables = {"single": "samples.csv", "multi": "samples-multilabel.csv"}
+    return [
+        {"name": name, "samples": data / "illinois" / file, "chip_size": 22}
+        for name, file in tables.items()
+    ]
+
+
+def assert_illinois_scores(data, results, backbones):
+    expected = json.loads((data / "illinois/expected.json").read_text())
+    rows = results.set_index(["dataset", "metric", "backbone", "probe"]).sort_index()
+    for dataset, metric in (("single", "oa"), ("multi", "map_micro")):
+        for backbone in backbones:
+            for probe, value in expected[metric][backbone].items():
+                row = rows.loc[dataset, metric, backbone, probe]
+                assert row["value"] == pytest.approx(value, abs=0.005)
+                assert (row["n_train"], row["n_test"], row["n_missing"]) == (874, 510, 0)
+                assert row["converged"]
+
+
+def scene(
+    folder,
+    name,
+    day="2019-06-15",
+    cloud=1,
+    *,
+    place=PLACE,
+    fill=None,
+    qa=QA_CLEAR,
+    bands=SR_BANDS,
+    **options,
+):
+    """Random pixels that depend on the name. `fill` is an index of the pixels to blank."""
+    pixels = np.random.default_rng(list(name.encode())).integers(
+        7000, 20_000, (len(bands), place.side, place.side), np.uint16
+    )
+    if fill is not None:
+        pixels[:, *np.index_exp[fill]] = 0
+    layers = dict(zip(bands, pixels, strict=True))
+    if qa is not None:
+        layers[QA_BAND] = np.broadcast_to(qa, pixels.shape[1:]).astype(np.uint16)
+    return write_scene(folder, name, place, date.fromisoformat(day), cloud, layers, **options)
+
+
+def write_items(folder, items):
+    (folder / "items.json").write_text(json.dumps({"type": "FeatureCollection", "features": items}))
+    return folder / "items.json"
+
+
+def write_points(folder, lon, lat, time="2019-06-15"):
+    """Ids s000, s001 and so on. Short lists are repeated, so that there is something to score."""
+    count = max(4, len(lon))
+    table = pd.DataFrame(
+        {
+            "id": [f"s{row:03}" for row in range(count)],
+            "lon": np.resize(lon, count),
+            "lat": np.resize(lat, count),
+        }
+    )
+    table = table.assign(
+        time=time,
+        label=np.resize(["a", "b"], count),
+        split=np.resize(["train", "train", "test", "test"], count),
+    )
+    table.to_csv(folder / "samples.csv", index=False)
+    return {"name": "points", "samples": folder / "samples.csv", "chip_size": 20}
+
+
+def acquired(config, as_of=date(2026, 12, 20)):
+    """Every sample's provenance and `pixels`, by id, whether or not it has a chip."""
+    store, plan = open_plan(acquire_all(load_config(str(config)), as_of, []))
+    manifest = ensure_manifest(Manifests(store), plan, plan.datasets[0], plan.datasets[0].layout)
+    table = manifest.read(store)
+    chips = table[table["status"] == "ok"]
+    pixels = {chips.index[row]: chip for row, chip in native_chips(store, manifest, chips)}
+    return table.assign(pixels=pd.Series(pixels, dtype=object)).set_index("id")
+
+
+def assert_same_chips(first, second):
+    columns = ["status", "item_id", "step", "valid_ratio", "passed_over"]
+    pd.testing.assert_frame_equal(first[columns], second[columns])
+    for one, other in zip(first["pixels"].dropna(), second["pixels"].dropna(), strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
+def listing(store, folder=""):
+    """Name to time of writing."""
+    return {entry.name: entry.modified for entry in Store(str(store)).entries(folder)}

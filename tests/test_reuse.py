@@ -1,0 +1,113 @@
+"""A change redoes exactly what it touches."""
+
+import shutil
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from landsat_bench.formats.rules import Rules
+from landsat_bench.prepare import blocks
+from support import cover, demo_config, listing
+
+
+def written_by(action, store):
+    before = listing(store)
+    action()
+    return pd.Series(
+        [name.split("/")[0] for name, _ in listing(store).items() - before.items()]
+    ).value_counts()
+
+
+@pytest.fixture
+def config(own_archive, tmp_path, cli):
+    path = demo_config(tmp_path, own_archive)
+    cli("run", path)
+    return path
+
+
+def test_changing_a_label_fetches_and_embeds_nothing(config, own_archive, cli):
+    table = pd.read_csv(own_archive / "cover.csv")
+    table.loc[table["split"] == "test", "label"] = "town"
+    table.sample(frac=1, random_state=0).to_csv(own_archive / "cover.csv", index=False)
+    shutil.rmtree(own_archive / "scenes")
+    written = written_by(lambda: cli("run", config), config.parent / "store")
+    assert "chips" not in written
+    assert "embeddings" not in written
+    assert written["scores"] == 6
+
+
+def test_adding_a_sample_redoes_only_its_block(config, own_archive, cli):
+    with (own_archive / "cover.csv").open("a") as file:
+        file.write("new,7.95,48.5,2019-10-05,test,town\n")
+    assert len(listing(config.parent / "store", "chips")) == 4
+    written = written_by(lambda: cli("run", config), config.parent / "store")
+    assert (written["chips"], written["embeddings"]) == (1, 1)
+
+
+def test_adding_a_backbone_computes_only_that_backbone(config, own_archive, cli):
+    visible = {"name": "visible", "base": "zonal-stats", "bands": ["SR_B2", "SR_B3", "SR_B4"]}
+    demo_config(config.parent, own_archive, backbones=["zonal-stats", visible])
+    assert "visible" in cli("status", config).out.split("\n")[4]
+    written = written_by(lambda: cli("run", config), config.parent / "store")
+    assert "chips" not in written
+    assert (written["embeddings"], written["scores"]) == (4, 2)
+    assert "nothing" in cli("status", config).out
+
+
+def test_paths_and_machine_settings_are_in_no_key(config, own_archive, cli, tmp_path):
+    moved = own_archive.rename(tmp_path / "moved")
+    (tmp_path / "store").rename(tmp_path / "elsewhere")
+    demo_config(tmp_path, moved, store="elsewhere", batch_size=3, device="cpu")
+    written = written_by(lambda: cli("run", config), tmp_path / "elsewhere")
+    assert not {"chips", "embeddings", "scores"} & set(written.index)
+
+
+def test_a_dry_run_reads_no_imagery(archive, serve, cli, tmp_path):
+    server = serve(archive)
+    config = demo_config(
+        tmp_path,
+        archive,
+        catalog=server.url,
+        datasets=[cover(archive)],
+        backbones=["zonal-stats", "resnet18-moco"],
+    )
+    printed = cli("run", config, "--dry-run").out
+    assert all(part in printed for part in ("529", "1 shards", "6 pods", "MB"))
+    assert not server.requests
+    assert not listing(tmp_path / "store", "weights")
+    assert (
+        "requester-pays"
+        in cli("run", demo_config(tmp_path, archive, catalog="usgs"), "--dry-run").out
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_partition_the_samples(seed, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200_000)
+    random = np.random.default_rng(seed)
+    centres = np.r_[random.uniform((-179, -80), (179, 80), (4, 2)), [[180, 90], [-180, -90]]]
+    places = centres[random.integers(6, size=900)] + random.normal(
+        0, 0.5, (900, 2)
+    ) * random.integers(2, size=(900, 1))
+    lon, lat = np.clip(places, (-180, -90), (180, 90)).T
+    days = np.datetime64("2019-01-20") + random.integers(30, size=900)
+    ids = [f"{row:04}" for row in range(900)]
+    table = pa.table(
+        {"id": ids, "lon": lon, "lat": lat, "start": days, "end": days, "geometry": [b""] * 900}
+    )
+    rules = Rules(edition="paper", bands=("SR_B1",) * 7, chip_size=22, max_chip_cloud=None)
+
+    found, targets = blocks.divide(table, rules, date.today(), lambda *_: None)
+    assert sorted(targets["id"].to_pylist()) == ids
+    frame = targets.to_pandas().assign(
+        block=np.repeat(range(len(found)), [block.samples for block in found])
+    )
+    cells = frame.assign(
+        x=frame["lon"] // 2, y=frame["lat"] // 2, month=frame["end"].map(lambda day: day.month)
+    )
+    assert (cells.groupby("block")[["x", "y", "month"]].nunique() == 1).all(axis=None)
+    assert max(block.pixel_bytes for block in found) <= 200_000
+    assert len({block.key for block in found}) == len(found)
