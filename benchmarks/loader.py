@@ -43,7 +43,7 @@ def main() -> None:
     rows = []
     for side in (22, 40):
         with slow_world(0) as url, scratch() as folder:
-            config = write_config(folder, url, dense(folder, 30_000) | {"chip_size": side})
+            config = write_config(folder, url, dense(folder, 60_000) | {"chip_size": side})
             exported = timed(
                 *CLI, "export", config, "--dataset", "dense", "--out", folder / "chips"
             )
@@ -51,7 +51,7 @@ def main() -> None:
             ours = LandsatDataset(folder / "store", name="dense")
             print(
                 f"{len(ours):,} train chips of {side} px open in"
-                f" {time.perf_counter() - started:.2f} s. Acquiring and exporting 30,000 took"
+                f" {time.perf_counter() - started:.2f} s. Acquiring and exporting 60,000 took"
                 f" {exported.seconds:.0f} s."
             )
             theirs = GeoTiffs([folder / "chips" / f"{sample_id}.tif" for sample_id in ours.ids])

@@ -170,7 +170,7 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
     queries = test[:4096]
     mean = x.mean(axis=0)
     centred = x - mean, queries - mean
-    ours, found = best_of(lambda: nearest(*centred, 5), repeats)
+    ours, found = best_of(partial(nearest, *centred, 5), repeats)
     del centred
     theirs, expected = best_of(
         lambda: NearestNeighbors(n_neighbors=5, algorithm="brute").fit(x).kneighbors(queries)[1],

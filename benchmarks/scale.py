@@ -3,14 +3,29 @@
 python benchmarks/scale.py [CASE ...]
 """
 
+import asyncio
 import json
 import sys
 import time
 from collections.abc import Callable
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 import landsat_bench
+from common import dense_samples
+from landsat_bench.acquire.catalog import open_catalog
+from landsat_bench.acquire.choose import Choice
+from landsat_bench.acquire.step import batches, missing_blocks
+from landsat_bench.acquire.trial import Targets
+from landsat_bench.formats.bands import SR_BANDS
+from landsat_bench.formats.chips import Chip
+from landsat_bench.formats.plan import open_plan
+
+RANDOM = np.random.default_rng(0)
 from common import (
     CLI,
     Timed,
@@ -100,9 +115,108 @@ def network(url: str) -> None:
         )
 
 
+def reduce_memory(url: str) -> None:
+    """Both probes on 269,695 x 2,048 features, from a random layer on small chips."""
+    with scratch() as folder:
+        samples = dense_samples(279_695)
+        samples.assign(split=np.where(samples.index % 28 == 0, "test", "train")).to_csv(
+            folder / "a.csv", index=False
+        )
+        (folder / "model.py").write_text(
+            "from torch import nn\nbuild = lambda: nn.Sequential(nn.Flatten(), nn.Linear(112,"
+            " 2048), nn.ReLU())"
+        )
+        model = {"name": "wide", "factory": "model.py:build", "scaling": "z-score", "input_size": 4}
+        config = write_config(
+            folder, url, {"name": "a", "samples": "a.csv", "chip_size": 4}, backbones=[model]
+        )
+        timed(*CLI, "export", config, "--dataset", "a", "--out", folder, "--no-images")
+        plan = json.loads(timed(*CLI, "prepare", config).output)["plan"]
+        timed(*CLI, "seal", plan)
+        embedded, reduced = timed(*CLI, "embed", plan, 0), timed(*CLI, "reduce", plan)
+        row = landsat_bench.load_results(folder / "store").iloc[-1]
+        print(
+            f"{row.n_train:,} train and {row.n_test:,} test rows,"
+            f" {len(samples) * 2048 * 4 / 1e9:.2f} GB of features, converged: {row.converged}"
+        )
+        print(
+            f"embed: {embedded.seconds:.0f} s, {embedded.peak_gb:.2f} GB. reduce:"
+            f" {reduced.seconds:.0f} s, {reduced.peak_gb:.2f} GB",
+            flush=True,
+        )
+
+
+def report_size(url: str) -> None:
+    """The whole table's shape, with curves. Noise is the worst case for the pictures."""
+    with scratch() as folder:
+        datasets = [
+            eurosat(folder) | {"limit": 300},
+            dense(folder, 2000),
+            lc100(folder) | {"limit": 60},
+        ]
+        rows = [
+            {"name": f"bands-{n}", "base": "zonal-stats", "bands": bands}
+            for n, bands in zip(range(10), combinations(SR_BANDS, 3), strict=False)
+        ]
+        timed(
+            *CLI,
+            "run",
+            write_config(folder, url, {}, datasets=datasets, backbones=rows, label_efficiency=True),
+            "--out",
+            folder,
+        )
+        print(f"report.html: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB", flush=True)
+
+
+class FirstWins(Choice):
+    """Searches as `acquire` does, and reads nothing. One sample in five fails each try."""
+
+    async def _try(self, scene: Any, candidates: Any, turn: Any) -> None:
+        rows = candidates.sample[turn]
+        self._chips |= {row: Chip({}) for row in rows[RANDOM.random(len(rows)) > 0.2].tolist()}
+
+
+def lc100_searches(url: str) -> None:
+    """The whole of LC100-L, whose pixels would not fit this benchmark."""
+    with scratch() as folder:
+        catalog = {"url": url, "page_size": 250, "searches_per_second": 1000}
+        store, plan = open_plan(
+            json.loads(
+                timed(
+                    *CLI, "prepare", write_config(folder, url, lc100(folder), catalog=catalog)
+                ).output
+            )["plan"]
+        )
+        api = open_catalog(plan.config.catalog, None)
+        traffic(url)
+        for shard in plan.shards:
+            work, missing = missing_blocks(store, shard)
+            for batch in batches(missing):
+                table = pa.concat_tables(part for _, part in batch)
+                asyncio.run(
+                    FirstWins(Targets.from_table(table), work.rules, api, None).run(
+                        table["id"].to_pylist()
+                    )
+                )
+        print(
+            f"LC100-L: {traffic(url)['searches']:,} searches, {len(plan.shards)} shards,"
+            f" {sum(shard.fetch_bytes for shard in plan.shards) / 1e9:.0f} GB estimated",
+            flush=True,
+        )
+
+
+OTHERS = {
+    "planning": planning,
+    "network": network,
+    "reduce-memory": reduce_memory,
+    "report-size": report_size,
+    "lc100-searches": lc100_searches,
+}
+
+
 def main(cases: list[str]) -> None:
     with slow_world() as url:
-        for case in cases or (*CASES, "planning", "network"):
+        for case in cases or (*CASES, *OTHERS):
             if case in CASES:
                 with scratch() as folder:
                     show(
@@ -112,7 +226,7 @@ def main(cases: list[str]) -> None:
                         ]
                     )
             else:
-                {"planning": planning, "network": network}[case](url)
+                OTHERS[case](url)
 
 
 if __name__ == "__main__":

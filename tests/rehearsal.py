@@ -137,7 +137,7 @@ def workflow_on(seaweedfs, run_container=as_process):
 
 
 def rehearse_illinois(workflow, data, s3, serve, cli, folder):
-    """A first run, one with nothing to do, and one with a failing backbone, on a config that only the store has."""
+    """A first run, one with nothing to do, and one with a failing backbone."""
     folder.mkdir()
     datasets = [
         dataset | {"samples": shutil.copy(dataset["samples"], folder)} for dataset in illinois(data)

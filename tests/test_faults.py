@@ -298,7 +298,7 @@ def test_a_store_of_format_1_opens_whole(cli, tmp_path):
     store = folder / "store"
     cli("verify", store)
     chips = landsat_bench.load_chips(store, "tiny")
-    assert (len(chips), sum(int(pixels.sum()) for pixels in chips["pixels"])) == (12, 0)
+    assert (len(chips), sum(int(pixels.sum()) for pixels in chips["pixels"])) == (12, 17_900_672)
     assert landsat_bench.load_embeddings(store, "tiny", "zonal-stats").shape == (12, 28)
     stored = landsat_bench.load_results(store)
     # The catalogue's images are not there, so this passes only while every key is as it was.

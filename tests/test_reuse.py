@@ -65,6 +65,22 @@ def test_paths_and_machine_settings_are_in_no_key(config, own_archive, cli, tmp_
     assert not {"chips", "embeddings", "scores"} & set(written.index)
 
 
+def test_a_run_with_nothing_to_do_makes_no_request_for_each_sample(
+    archive, s3, seaweedfs, serve, cli, tmp_path, monkeypatch
+):
+    proxy, counts = serve(upstream=seaweedfs.url), []
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+    for limit in (50, 500):
+        config = demo_config(
+            tmp_path, archive, store=f"{s3}/{limit}", datasets=[cover(archive, limit=limit)]
+        )
+        cli("run", config)
+        proxy.requests.clear()
+        cli("run", config)
+        counts.append(len(proxy.requests))
+    assert counts[0] == counts[1] < 80
+
+
 def test_a_dry_run_reads_no_imagery(archive, serve, cli, tmp_path):
     server = serve(archive)
     config = demo_config(

@@ -6,10 +6,12 @@ import logging
 import time
 from datetime import UTC, datetime, timedelta
 
+import boto3
 import numpy as np
 import pytest
 from aiohttp import web
 
+from landsat_bench.acquire.credentials import S3Signer
 from landsat_bench.network import RateLimit
 from landsat_bench.store import Store
 from servers import KEYS, cut_short
@@ -344,6 +346,8 @@ def test_requester_pays_imagery_with_its_own_rotating_credentials(
     job, seaweedfs, s3, serve, cli, monkeypatch, tmp_path
 ):
     _, config, clean = job
+    boto3.client("s3").create_bucket(Bucket="usgs-landsat")
+    s3 = "s3://usgs-landsat/collection02"
     bucket, items = Store(s3), json.loads((tmp_path / "items.json").read_text())["features"]
     for asset in (asset for item in items for asset in item["assets"].values()):
         bucket.put(asset["href"], tmp_path / asset["href"])
@@ -378,6 +382,14 @@ def test_requester_pays_imagery_with_its_own_rotating_credentials(
     monkeypatch.setenv("LANDSAT_BENCH_IMAGERY_ENDPOINT_URL", proxy.url)
     assert_same_chips(acquired(config()), clean)
     assert KEYS[1][0] in proxy.requests[-1].headers["Authorization"]
+
+
+def test_only_usgss_bucket_may_bill_the_user(monkeypatch):
+    monkeypatch.setenv("LANDSAT_BENCH_IMAGERY_ENDPOINT_URL", "http://127.0.0.1:9")
+    headers = [
+        S3Signer().sign(f"s3://{bucket}/a.TIF")[1] for bucket in ("usgs-landsat", "usgs-landsat-2")
+    ]
+    assert ["x-amz-request-payer" in sent for sent in headers] == [True, False]
 
 
 def test_the_kept_scenes_rebuild_the_same_chips(job, cli, tmp_path):

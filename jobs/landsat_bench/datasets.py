@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 from torch.utils.data import Dataset
 
 from landsat_bench.errors import InputError, did_you_mean
@@ -67,7 +68,7 @@ class LandsatDataset(Dataset[Sample]):
         table = table.sort_values([unit, "start"], kind="stable").reset_index(drop=True)
         firsts = np.flatnonzero(~table[unit].duplicated())
         self.ids: list[str] = table[unit].iloc[firsts].to_list()
-        self._bounds = np.r_[firsts, len(table)]
+        self._rows = np.c_[firsts, np.r_[firsts, len(table)][1:]]
         truth = label_matrix(table["labels"].iloc[firsts], len(self.classes))
         self._labels = truth.astype(np.int64) if self.multi_label else truth.argmax(axis=1)
 
@@ -81,17 +82,21 @@ class LandsatDataset(Dataset[Sample]):
         return len(self.ids)
 
     def __getitem__(self, index: int) -> Sample:
-        index = range(len(self.ids))[index]
-        images = [
-            torch.from_numpy(self._chips[row].astype(np.float32))
-            for row in range(self._bounds[index], self._bounds[index + 1])
-        ]
-        # Dates from different scenes may differ by a few pixels.
-        shape = (self.size, self.size) if self.size else images[0].shape[1:]
-        images = [image if image.shape[1:] == shape else _resize(image, shape) for image in images]
-        image = torch.stack(images) if self.mode == "time-series" else images[0]
+        first, stop = self._rows[index].tolist()
+        image = self._image(first, (self.size, self.size) if self.size else None)
+        if self.mode == "time-series":
+            # Dates from different scenes may differ by a few pixels.
+            image = torch.stack(
+                [image, *(self._image(row, image.shape[1:]) for row in range(first + 1, stop))]
+            )
         sample = {"image": image, "label": torch.from_numpy(np.array(self._labels[index]))}
         return self.transforms(sample) if self.transforms else sample
+
+    def _image(self, row: int, shape: Sequence[int] | None) -> Tensor:
+        image = torch.from_numpy(self._chips[row].astype(np.float32))
+        if shape is None or image.shape[1:] == shape:
+            return image
+        return interpolate(image[None], tuple(shape), mode="bilinear", antialias=True)[0]
 
     def plot(
         self, sample: Sample, show_titles: bool = True, suptitle: str | None = None
@@ -139,9 +144,3 @@ class LC100L(LandsatDataset):
 
     def __init__(self, *args: Any, size: int | None = 960, **options: Any) -> None:
         super().__init__(*args, size=size, **options)
-
-
-def _resize(image: Tensor, shape: Sequence[int]) -> Tensor:
-    return torch.nn.functional.interpolate(
-        image[None], tuple(shape), mode="bilinear", antialias=True
-    )[0]

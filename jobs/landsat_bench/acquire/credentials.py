@@ -9,6 +9,7 @@ from urllib.parse import quote
 import aiohttp
 
 from landsat_bench.errors import InputError
+from landsat_bench.formats.scenes import USGS_BUCKET
 from landsat_bench.network import RateLimit, TransientError, check_status, redact, retried
 
 RENEW_SECONDS_EARLY = 300
@@ -101,11 +102,9 @@ class S3Signer:
 
         bucket, _, key = uri.removeprefix("s3://").partition("/")
         host = self._endpoint or f"https://s3.{self._region}.amazonaws.com"
-        request = AWSRequest(
-            "GET",
-            f"{host}/{quote(bucket, safe='')}/{quote(key)}",
-            {"x-amz-request-payer": "requester"},
-        )
+        # No other catalogue's bucket may put its traffic on the user's bill.
+        payer = {"x-amz-request-payer": "requester"} if uri.startswith(USGS_BUCKET) else {}
+        request = AWSRequest("GET", f"{host}/{quote(bucket, safe='')}/{quote(key)}", payer)
         # boto3 renews temporary credentials here, so each request has current ones.
         S3SigV4Auth(self._credentials.get_frozen_credentials(), "s3", self._region).add_auth(
             request

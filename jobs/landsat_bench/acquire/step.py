@@ -18,8 +18,9 @@ from landsat_bench.acquire.tiles import TileReader, all_of
 from landsat_bench.acquire.trial import Targets
 from landsat_bench.errors import InputError
 from landsat_bench.formats import parquet
-from landsat_bench.formats.chips import BlockIndex, Chip, save_block
-from landsat_bench.formats.plan import Block, Plan, ShardWork, open_plan
+from landsat_bench.formats.blocks import BlockIndex
+from landsat_bench.formats.chips import Chip, save_block
+from landsat_bench.formats.plan import Block, Plan, Shard, ShardWork, open_plan
 from landsat_bench.formats.scenes import Scene
 from landsat_bench.progress import Advance, log, progress
 from landsat_bench.store import Store
@@ -42,7 +43,18 @@ def acquire(plan_uri: str, shard: int) -> None:
     store, plan = open_plan(plan_uri)
     if not 0 <= shard < len(plan.shards):
         raise InputError(f"The plan has {len(plan.shards)} shards, so there is no shard {shard}.")
-    targets = parquet.load_table(store, plan.shards[shard].targets)
+    work, missing = missing_blocks(store, plan.shards[shard])
+    if not missing:
+        return
+    title = f"acquire shard {shard + 1}/{len(plan.shards)}"
+    with progress(title, sum(block.samples for block, _ in missing)) as advance:
+        fetched = _run_in_own_loop(_acquire(store, plan, work, missing, advance))
+    log.info("%s: fetched %.1f MB", title, fetched / 1e6)
+
+
+def missing_blocks(store: Store, shard: Shard) -> tuple[ShardWork, Batch]:
+    """A retried pod finds some of its blocks already stored."""
+    targets = parquet.load_table(store, shard.targets)
     work = ShardWork.model_validate(parquet.about(targets.schema)["work"])
     held = BlockIndex(store)
     firsts = accumulate((block.samples for block in work.blocks), initial=0)
@@ -51,19 +63,14 @@ def acquire(plan_uri: str, shard: int) -> None:
         for block, first in zip(work.blocks, firsts, strict=False)
         if not held.find(block.key, large=block.large)
     ]
-    if not missing:
-        return
-    title = f"acquire shard {shard + 1}/{len(plan.shards)}"
-    with progress(title, sum(block.samples for block, _ in missing)) as advance:
-        fetched = run_in_own_loop(_acquire(store, plan, work, missing, advance))
-    log.info("%s: fetched %.1f MB", title, fetched / 1e6)
+    return work, missing
 
 
 async def _acquire(
     store: Store, plan: Plan, work: ShardWork, missing: Batch, advance: Advance
 ) -> int:
     catalog = open_catalog(plan.config.catalog, plan.catalog_sha256)
-    batches = _batches(missing)
+    waiting = batches(missing)
 
     def save(block: Block, chips: list[Chip], winners: dict[str, Scene]) -> None:
         used = sorted({chip.provenance["item_id"] for chip in chips if chip.pixels is not None})
@@ -87,7 +94,7 @@ async def _acquire(
         await all_of(write(block, first) for (block, _), first in zip(batch, firsts, strict=False))
 
     async def worker() -> None:
-        for batch in batches:
+        for batch in waiting:
             await one_batch(batch)
 
     with (
@@ -100,7 +107,7 @@ async def _acquire(
     return fetcher.bytes_read
 
 
-def _batches(missing: Batch) -> Iterator[Batch]:
+def batches(missing: Batch) -> Iterator[Batch]:
     batch: Batch = []
     pixels = fetches = 0
     for block, targets in missing:
@@ -112,7 +119,7 @@ def _batches(missing: Batch) -> Iterator[Batch]:
     yield batch
 
 
-def run_in_own_loop(work: Coroutine[Any, Any, int]) -> int:
+def _run_in_own_loop(work: Coroutine[Any, Any, int]) -> int:
     """A notebook's thread already runs an event loop, so this one gets a thread of its own."""
     loop = new_event_loop()
     task = loop.create_task(work)

@@ -56,7 +56,7 @@ def prune(
     ] = False,
 ) -> None:
     """Remove what no kept edition uses. `paper` is always kept; with no option, all are."""
-    from landsat_bench.manage.editions import prune as remove
+    from landsat_bench.manage.prune import prune as remove
     from landsat_bench.manage.status import size_text
 
     kept, unused = remove(store_of(target), keep or [], keep_last, dry_run=dry_run)
@@ -87,6 +87,6 @@ def verify(target: StoreOrConfig) -> None:
 @app.command()
 def retry_missing(target: StoreOrConfig) -> None:
     """Forget the blocks that have samples without a chip, so that the next run searches again."""
-    from landsat_bench.manage.editions import forget_missing
+    from landsat_bench.manage.prune import forget_missing
 
     print(f"The next run acquires {forget_missing(store_of(target)):,} blocks again.")

@@ -36,6 +36,7 @@ class Place:
     side: int
 
     def lon_lat(self, column: Any, row: Any) -> tuple[Any, Any]:
+        column, row = np.broadcast_arrays(column, row)
         x, y = (
             self.west + column * PIXEL_METRES,
             self.north - row * PIXEL_METRES,

@@ -53,7 +53,7 @@ class Network:
             torch.float32 if config.precision == "auto" else getattr(torch, config.precision)
         )
         self.batch_size = config.batch_size or max(
-            1, int(BATCH_SIZES[self._device.type] * min(224 / backbone.input_size, 4) ** 2)
+            1, int(BATCH_SIZES[self._device.type] * min(224 / backbone.input_size, 8) ** 2)
         )
         self._copies = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 

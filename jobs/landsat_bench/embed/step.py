@@ -12,7 +12,8 @@ from landsat_bench.embed.zonal import ZonalStats
 from landsat_bench.errors import BenchError, InputError
 from landsat_bench.formats import objects
 from landsat_bench.formats.backbones import Backbone
-from landsat_bench.formats.chips import Pixels, StoredBlock, read_block, stacks
+from landsat_bench.formats.blocks import StoredBlock
+from landsat_bench.formats.chips import Pixels, read_block, stacks
 from landsat_bench.formats.embeddings import Embeddings, Features, find_embeddings
 from landsat_bench.formats.manifest import Manifests
 from landsat_bench.formats.plan import open_plan

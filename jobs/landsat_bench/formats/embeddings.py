@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from landsat_bench.errors import BenchError
 from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.backbones import Backbone, Precision
-from landsat_bench.formats.chips import StoredBlock
+from landsat_bench.formats.blocks import StoredBlock
 from landsat_bench.formats.manifest import Manifest, Manifests
 from landsat_bench.formats.plan import Plan, PlannedDataset
 from landsat_bench.store import Store

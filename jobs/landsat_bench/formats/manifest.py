@@ -8,7 +8,7 @@ import pandas as pd
 from landsat_bench.errors import DamagedError
 from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.backbones import Scaling
-from landsat_bench.formats.chips import BlockIndex, StoredBlock
+from landsat_bench.formats.blocks import BlockIndex, StoredBlock
 from landsat_bench.formats.objects import Document, Record
 from landsat_bench.formats.plan import Layout, PlannedDataset
 from landsat_bench.formats.samples import Labelling

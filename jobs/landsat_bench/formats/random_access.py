@@ -43,7 +43,7 @@ class Unpacked:
     def __getitem__(self, row: int) -> Pixels:
         if self._values is None:
             self._values = np.asarray(np.memmap(self._path, np.uint16, "r"))
-        start, (height, width) = self._starts[row], self._shapes[row].tolist()
+        start, (height, width) = self._starts.item(row), self._shapes[row].tolist()
         return self._values[start : start + self._bands * height * width].reshape(-1, height, width)
 
 

@@ -16,6 +16,10 @@ COLUMNS = [
     *("value", "ci_low", "ci_high", "n_train", "n_test", "n_missing", "solver", "converged"),
     *("k", "c", "status", "beats_prior", "collapsed", "simulated", "edition_name"),
 ]
+OPTIONAL_FILE = re.compile(
+    r"(drift|label-efficiency)\.csv|"
+    r"plots/\d+-(scores|map|acquisition|(drift|label-efficiency)-(knn|linear))\.(png|pdf)"
+)
 
 
 class Scored(Record):
@@ -52,7 +56,12 @@ class Run(Document):
             raise kind(f"The table is written, but has no score for {first_few(self.holes)}")
 
     def copy_to(self, store: Store, out: Path) -> None:
-        write_files({file: self.read(store, file) for file in self.files}, out)
+        contents = {file: self.read(store, file) for file in self.files}
+        # An earlier run's curves or drift would pass for this one's. The store still has them.
+        for path in (*out.glob("*.csv"), *out.glob("plots/*")):
+            if OPTIONAL_FILE.fullmatch(path.relative_to(out).as_posix()):
+                path.unlink()
+        write_files(contents, out)
 
 
 def runs(store: Store) -> Iterator[Run]:

@@ -37,4 +37,4 @@ class Labelling(Record):
     mode: Mode = "samples"
     # The paper's dataset that these samples and splits are, in full.
     same_as: str | None = None
-    notes: list[str] = []
+    notes: tuple[str, ...] = ()

@@ -56,7 +56,10 @@ class Draft:
         )
         table = pa.table(columns).select(samples.SCHEMA.names).cast(samples.SCHEMA).sort_by("id")
         return table, Labelling(
-            classes=classes, multi_label=self.multi_label, same_as=self.same_as, notes=self.notes
+            classes=classes,
+            multi_label=self.multi_label,
+            same_as=self.same_as,
+            notes=tuple(self.notes),
         )
 
 

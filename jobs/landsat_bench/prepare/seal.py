@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from landsat_bench.errors import BenchError, DamagedError, InputError
 from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.chips import StoredBlock
+from landsat_bench.formats.blocks import StoredBlock
 from landsat_bench.formats.embeddings import find_embeddings
 from landsat_bench.formats.manifest import Manifest, Manifests, SplitCount, is_scored
 from landsat_bench.formats.plan import Plan, PlannedDataset, open_plan

@@ -8,7 +8,7 @@ import numpy as np
 from landsat_bench.config import Config, DatasetConfig
 from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.backbones import Backbone
-from landsat_bench.formats.chips import BlockIndex
+from landsat_bench.formats.blocks import BlockIndex
 from landsat_bench.formats.editions import Edition, edition_name
 from landsat_bench.formats.plan import TARGET_COLUMNS, Layout, Plan, PlannedDataset
 from landsat_bench.formats.rules import Rules

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from landsat_bench.reduce.parallel import over_blocks
+from landsat_bench.reduce.parallel import over_blocks, threads
 
 Matrix = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 
-QUERY_ROWS, TRAIN_ROWS = 512, 8192
+QUERY_ROWS, TRAIN_ROWS = 1024, 8192
 # Selection looks at each group's minimum first, which is far cheaper than a partition of all.
 GROUP = 32
 SPARE = 3
@@ -60,7 +60,9 @@ def nearest(train: Matrix, queries: Matrix, k: int) -> Indices:
             candidates[row, :k] = _exact(train, part[row], rows)[:k]
         return np.asarray(candidates[:, :k])
 
-    return np.concatenate(over_blocks(search, len(queries), QUERY_ROWS))
+    # Equal blocks, so that no thread is left with the last one. The answer is exact for any.
+    blocks = threads() * -(-len(queries) // (threads() * QUERY_ROWS))
+    return np.concatenate(over_blocks(search, len(queries), -(-len(queries) // blocks)))
 
 
 def _shortlist(train: Matrix, norms: Matrix, queries: Matrix, count: int) -> tuple[Indices, Matrix]:

@@ -4,7 +4,6 @@ Newton's method, with each step solved by conjugate gradients. The features' cov
 preconditioner: unlike standardising them, it leaves the objective as it is.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -204,30 +203,3 @@ def _backward(x: Matrix, values: Matrix) -> Floats:
 
 def _ratio(top: Floats, bottom: Floats, active: NDArray[np.bool_]) -> Floats:
     return np.asarray(np.divide(top, bottom, out=np.zeros_like(top), where=active & (bottom > 0)))
-
-
-class Sag:
-    """scikit-learn's SAG, as the authors ran it."""
-
-    def __init__(
-        self, features: Matrix, truth: NDArray[np.bool_], *, joint: bool, seed: int
-    ) -> None:
-        self._x, self._seed = features, seed
-        self._targets = [truth.argmax(axis=1)] if joint else list(truth.T)
-
-    def fit(self, c: float, start: Linear | None = None, tolerance: float = TOLERANCE) -> Linear:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        passes = 1000
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            models = [
-                LogisticRegression(C=c, solver="sag", max_iter=passes, random_state=self._seed).fit(
-                    self._x, target
-                )
-                for target in self._targets
-            ]
-        weights = np.concatenate([np.c_[model.coef_, model.intercept_] for model in models])
-        return Linear(
-            weights.astype(np.float64), all(model.n_iter_.max() < passes for model in models)
-        )

@@ -9,8 +9,9 @@ import numpy as np
 
 from landsat_bench.config import Evaluation, Probe
 from landsat_bench.reduce.knn import Indices, Matrix, nearest
-from landsat_bench.reduce.logistic import Floats, Linear, Newton, Sag, probabilities
+from landsat_bench.reduce.logistic import Floats, Linear, Newton, probabilities
 from landsat_bench.reduce.metrics import Metrics, Truth
+from landsat_bench.reduce.sag import Sag
 
 PAPER_K, PAPER_C = 5, 1.0
 TUNED_K = (1, 3, 5, 10, 20, 50)

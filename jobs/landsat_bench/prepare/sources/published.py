@@ -8,7 +8,8 @@ import numpy as np
 from landsat_bench.config import DatasetConfig
 from landsat_bench.errors import InputError
 from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.chips import BlockIndex, Chip, Pixels, save_block
+from landsat_bench.formats.blocks import BlockIndex
+from landsat_bench.formats.chips import Chip, Pixels, save_block
 from landsat_bench.formats.plan import Block, Layout
 from landsat_bench.prepare.blocks import BLOCK_BYTES
 from landsat_bench.prepare.sources import READERS, source_of
