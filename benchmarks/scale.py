@@ -16,20 +16,11 @@ import numpy as np
 import pyarrow as pa
 
 import landsat_bench
-from common import dense_samples
-from landsat_bench.acquire.catalog import open_catalog
-from landsat_bench.acquire.choose import Choice
-from landsat_bench.acquire.step import batches, missing_blocks
-from landsat_bench.acquire.trial import Targets
-from landsat_bench.formats.bands import SR_BANDS
-from landsat_bench.formats.chips import Chip
-from landsat_bench.formats.plan import open_plan
-
-RANDOM = np.random.default_rng(0)
 from common import (
     CLI,
     Timed,
     dense,
+    dense_samples,
     eurosat,
     lc100,
     scratch,
@@ -39,7 +30,15 @@ from common import (
     traffic,
     write_config,
 )
+from landsat_bench.acquire.catalog import open_catalog
+from landsat_bench.acquire.choose import Choice
+from landsat_bench.acquire.step import batches, missing_blocks
+from landsat_bench.acquire.trial import Targets
+from landsat_bench.formats.bands import SR_BANDS
+from landsat_bench.formats.chips import Chip
+from landsat_bench.formats.plan import open_plan
 
+RANDOM = np.random.default_rng(0)
 CASES: dict[str, Callable[[Path], dict[str, Any]]] = {
     "eurosat-tenth": lambda folder: eurosat(folder) | {"limit": 2700},
     "eurosat": eurosat,

@@ -8,6 +8,7 @@ base=localhost/landsat-bench-base
 if ! buildah inspect --type image "$base" >/dev/null 2>&1; then
     root=$(mktemp -d)
     debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates,libexpat1 bookworm "$root"
+    rm -f "$root"/var/cache/apt/archives/*.deb
     container=$(buildah from scratch)
     buildah add --quiet "$container" "$root" /
     buildah commit --quiet --rm "$container" "$base"

@@ -10,4 +10,9 @@ python3 -m venv --without-pip /opt/venv
 /tmp/installer/bin/uv pip install --constraint constraints.txt --group "$1" \
     ${TORCH_BACKEND:+--torch-backend "$TORCH_BACKEND"}
 /tmp/installer/bin/uv pip install --no-deps .
-rm -rf /tmp/installer
+cd /opt/venv/lib/python*/site-packages
+# These libraries' own test suites and headers are only weight.
+for library in numpy pandas scipy sklearn matplotlib pyarrow; do
+    [ ! -d "$library" ] || find "$library" -type d -name tests -prune -exec rm -r {} +
+done
+rm -rf pyarrow/include /tmp/installer

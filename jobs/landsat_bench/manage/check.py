@@ -39,15 +39,15 @@ def check(entry: BackboneConfig, config: Config) -> dict[str, str]:
     features = encode(encoder, backbone, config.bands, chips, lambda _: None)
     check_finite(features, [f"chip {number}" for number in range(len(chips))], backbone)
     started = time.perf_counter()
-    # Moved along by one, so that each chip has other neighbours in its batch.
-    moved = encode(encoder, backbone, config.bands, [*chips[1:], chips[0]], lambda _: None)
-    rate = len(chips) / (time.perf_counter() - started)
+    # Fewer chips, so that each has other neighbours in its batch.
+    again = encode(encoder, backbone, config.bands, chips[1::2], lambda _: None)
+    rate = len(again) / (time.perf_counter() - started)
     if is_collapsed(features):
         raise InputError(
             f"Backbone {backbone.name!r} gives nearly the same features for every chip. Check its"
             " weights and `scaling`."
         )
-    if np.linalg.norm(np.roll(moved, 1, axis=0) - features) > 0.01 * np.linalg.norm(features):
+    if np.linalg.norm(again - features[1::2]) > 0.01 * np.linalg.norm(features):
         raise InputError(
             f"Backbone {backbone.name!r} gives a chip other features in another batch. Turn off its"
             " randomness and batch statistics."
