@@ -128,4 +128,4 @@ def main(chips: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200_000 if GPU else 1000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 200_000 if GPU else 1500)

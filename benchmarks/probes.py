@@ -139,6 +139,7 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
             seconds,
             f"objective {reached:.3f} against {objective(x, y, weights):.3f}",
         )
+    print(f"One fit: {fit:.3g} s, converged: {model.converged}", flush=True)
     if peer_python != "-":
         peer = json.loads(
             timed(
@@ -167,7 +168,7 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
                 f"val mAP {score:.4f} against {peer['val']:.4f}",
             )
 
-    queries = test[:4096]
+    queries = test[:2048]
     mean = x.mean(axis=0)
     centred = x - mean, queries - mean
     ours, found = best_of(partial(nearest, *centred, 5), repeats)
@@ -190,7 +191,7 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
         return metrics.resample(metrics.headline, 1000, 0)
 
     ours, draws = best_of(bootstrap, repeats)
-    loops = np.random.default_rng(0).integers(len(test), size=(1000 if small else 20, len(test)))
+    loops = np.random.default_rng(0).integers(len(test), size=(1000 if small else 40, len(test)))
     theirs, values = best_of(
         lambda: [
             average_precision_score(truth[draw], scores[draw], average="micro") for draw in loops

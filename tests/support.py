@@ -25,6 +25,14 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 CLI = [sys.executable, "-m", "landsat_bench"]
 PLACE = Place(32632, 420_015, 5_380_005, 300)
+# A backbone whose factory each test writes to model.py.
+TINY = {
+    "name": "tiny",
+    "factory": "model.py:build",
+    "scaling": "z-score",
+    "input_size": 22,
+    "pooling": "mean",
+}
 
 
 def need(present, reason):

@@ -17,12 +17,13 @@ from landsat_bench import files
 from landsat_bench.config import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
 from landsat_bench.embed.inference import Network
-from landsat_bench.embed.step import encode, make_encoder
+from landsat_bench.embed.rewrite import faster
+from landsat_bench.embed.step import encode, make_encoder, stacked
 from landsat_bench.errors import InputError, ServiceError
 from landsat_bench.formats.backbones import BUILT_IN, SCALINGS, Backbone, Scaling
 from landsat_bench.formats.objects import open_store
 from landsat_bench.prepare import backbones
-from support import cover, demo_config, listing
+from support import TINY, cover, demo_config, listing
 
 CHIPS = np.stack(example_chips(3, 7, 22))
 CHIPS[0, :, :4], CHIPS[1, :, :2] = 0, 65_454
@@ -33,13 +34,6 @@ from torch import nn
 def build():
     return nn.Sequential(nn.Conv2d(7, 24, 3), nn.BatchNorm2d(24), nn.ReLU(), nn.Dropout())
 """
-TINY = {
-    "name": "tiny",
-    "factory": "model.py:build",
-    "scaling": "z-score",
-    "input_size": 22,
-    "pooling": "mean",
-}
 
 
 def embedded(folder, entry, chips=CHIPS, **options):
@@ -50,7 +44,9 @@ def embedded(folder, entry, chips=CHIPS, **options):
     )
     backbone = backbone.model_copy(update={"scaling": backbone.scaling or Z_SCORE})
     return encode(
-        make_encoder(backbone, store, config), backbone, config.bands, list(chips), lambda _: None
+        make_encoder(backbone, store, config),
+        stacked(list(chips), backbone, config.bands),
+        lambda _: None,
     )
 
 
@@ -249,6 +245,20 @@ def test_a_mismatch_is_found_before_any_download(message, entry, tmp_path):
         embedded(tmp_path, {"name": "mine"} | entry)
 
 
+def test_a_misspelt_timm_name_costs_no_imagery(archive, cli, tmp_path):
+    entry = {
+        "name": "mine",
+        "timm": "resnett18",
+        "weights": saved({}, tmp_path / "a.pth"),
+        "scaling": "z-score",
+    }
+    assert (
+        "Did you mean 'resnet18'?"
+        in cli("run", demo_config(tmp_path, archive, backbones=[entry]), code=2).err
+    )
+    assert not listing(tmp_path / "store", "chips")
+
+
 def test_other_torchgeo_weights_become_a_timm_model():
     entry = BackboneConfig(
         name="a",
@@ -358,6 +368,14 @@ def network(model, **options):
         Backbone(name="a", family="object", scaling=Z_SCORE, input_size=22),
         Config(store="unused", **options),
     )
+
+
+@pytest.mark.parametrize("architecture", ["resnet10t", "vit_tiny_patch16_224"])
+def test_the_usual_architectures_get_their_fastest_form(architecture):
+    model = trained(timm.create_model(architecture, in_chans=7, num_classes=0))
+    rewritten, _ = faster(model, images())
+    assert not {nn.Linear, nn.BatchNorm2d} & set(map(type, rewritten.modules()))
+    assert_close(rewritten(images()[:1]).numpy(), model(images()[:1]))
 
 
 def test_the_batch_halves_until_it_fits():

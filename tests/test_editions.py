@@ -12,16 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 import landsat_bench
 from landsat_bench.formats.editions import edition_name, target_dates
-from support import demo_config, listing, write_items
+from support import TINY, demo_config, listing, write_items
 
 FACTORY = "from torch import nn\nbuild = lambda: nn.Conv2d(7, 16, 3)"
-TINY = {
-    "name": "tiny",
-    "factory": "model.py:build",
-    "scaling": "z-score",
-    "input_size": 22,
-    "pooling": "mean",
-}
 
 
 def test_dates_move_to_the_latest_settled_year():
@@ -111,6 +104,13 @@ def test_a_monthly_store_equals_a_fresh_one(own_archive, cli, tmp_path):
         run(cli, configs[0], "2026-09-17").index
     )
     assert "Did you mean" in cli("prune", store, "--keep", "landsat-9-2026-7", code=2).err
+
+
+def test_a_month_that_has_not_settled_is_refused(archive, serve, cli, tmp_path):
+    config = demo_config(tmp_path, archive, catalog=serve(archive).url, edition="landsat-9")
+    assert (
+        "cannot have yet" in cli("run", config, "--as-of", date.today() + timedelta(40), code=2).err
+    )
 
 
 def test_drift_needs_the_paper_edition_and_matches_scikit_learn(archive, cli, tmp_path):

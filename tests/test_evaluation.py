@@ -160,6 +160,24 @@ def test_compare_reads_the_kept_predictions(archive, cli, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"backbones": []},
+        {"probes": ["knn"], "bootstrap": 0},
+        {"probes": ["linear"], "solver": "sag"},
+    ],
+)
+def test_the_smallest_runs_still_make_a_report(options, archive, cli, tmp_path):
+    cli(
+        "run",
+        demo_config(tmp_path, archive, label_efficiency=True, label_seeds=1, **options),
+        "--out",
+        tmp_path,
+    )
+    assert "location-only" in (tmp_path / "report.html").read_text()
+
+
 def test_equation_1(cli):
     printed = cli("inference-time", "--images-per-second", 500).out
     assert "Landsat (30 m): 1.83 hours" in printed

@@ -45,7 +45,7 @@ def clean(archive, tmp_path_factory):
 
 def assert_as_clean(store, clean):
     pd.testing.assert_frame_equal(landsat_bench.load_results(store), clean[0])
-    # A name holds its content's SHA-256.
+    # A name holds its content's digest.
     assert {objects.digest_of(name) for name in listing(store, "embeddings")} == {
         objects.digest_of(name) for name in listing(clean[1], "embeddings")
     }

@@ -92,13 +92,15 @@ def test_sag_is_scikit_learns_own_and_says_whether_it_converged(kind):
     assert settings["converged"] == (kind == "plain")
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "constant", "grid"])
+@pytest.mark.parametrize("kind", [*KINDS, "constant", "grid", "line"])
 @pytest.mark.parametrize("k", [1, 5, 50, 5000])
 def test_neighbours_are_exact_and_ties_go_to_the_first(kind, k, monkeypatch):
     monkeypatch.setattr(knn, "TRAIN_ROWS", 256)
     monkeypatch.setattr(knn, "QUERY_ROWS", 64)
     x, _ = features("few features" if kind == "grid" else kind, k, rows=900)
-    x = {"constant": np.ones_like(x), "grid": np.round(x)}.get(kind, x)
+    x = {"constant": np.ones_like(x), "grid": np.round(x), "line": 100 + x[:, :1] * x[0]}.get(
+        kind, x
+    )
     distances = cdist(x[777:].astype(float), x[:777].astype(float), "sqeuclidean")
     np.testing.assert_array_equal(
         knn.nearest(x[:777], x[777:], k), np.argsort(distances, kind="stable")[:, :k]

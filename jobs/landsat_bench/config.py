@@ -77,7 +77,8 @@ class CatalogConfig(Section):
 
     @classmethod
     def _from_word(cls, word: str) -> dict[str, Any]:
-        return CATALOGS.get(word, {"url": word})
+        by_url = {known["url"]: known for known in CATALOGS.values()}
+        return CATALOGS.get(word) or by_url.get(word.rstrip("/")) or {"url": word}
 
     @model_validator(mode="after")
     def _usable(self) -> Self:

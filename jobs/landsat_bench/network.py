@@ -3,9 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 from tenacity import (
@@ -16,6 +16,8 @@ from tenacity import (
 )
 
 from landsat_bench.errors import InputError, ServiceError
+
+T = TypeVar("T")
 
 LONGEST_WAIT = 300
 _back_off = wait_random_exponential(multiplier=0.5, max=20)
@@ -93,6 +95,21 @@ retried = retry(
     stop=_stop,
     retry_error_callback=_give_up,
 )
+
+
+async def retried_if_needed(request: Callable[[], Awaitable[T]]) -> T:
+    """`retried`, whose bookkeeping a first try does not pay: it costs a tenth of a tile's read."""
+    try:
+        return await request()
+    except TransientError as error:
+        failures = [error]
+
+    async def again() -> T:
+        if failures:
+            raise failures.pop()
+        return await request()
+
+    return await retried(again)()
 
 
 class RateLimit:

@@ -8,7 +8,7 @@ from typing import Any
 from landsat_bench.config import Config
 from landsat_bench.errors import BenchError, DamagedError, ServiceError
 from landsat_bench.files import make_folder
-from landsat_bench.formats.backbones import Backbone
+from landsat_bench.formats.backbones import BUILT_IN, Backbone
 from landsat_bench.formats.objects import rebuilding
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.formats.results import Run
@@ -54,11 +54,18 @@ def run_job(
 
 def acquire_all(config: Config, as_of: date, extra: list[Backbone]) -> str:
     plan_uri = prepare(config, as_of, extra=extra)
-    for shard in range(len(open_plan(plan_uri)[1].shards)):
-        from landsat_bench.acquire.step import (
-            acquire,  # A run with nothing to fetch skips the import.
-        )
+    plan = open_plan(plan_uri)[1]
+    if not plan.shards:  # A run with nothing to fetch skips the imports below.
+        return plan_uri
+    for backbone in plan.backbones:
+        # `prepare` runs without timm, and a misspelt name should not wait for the imagery.
+        if backbone.family == "timm" and backbone.name not in BUILT_IN:
+            from landsat_bench.embed.models import check_architecture
 
+            check_architecture(backbone)
+    from landsat_bench.acquire.step import acquire
+
+    for shard in range(len(plan.shards)):
         acquire(plan_uri, shard)
     return plan_uri
 

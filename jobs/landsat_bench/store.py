@@ -14,7 +14,7 @@ import obstore.store
 from obstore import exceptions
 
 from landsat_bench.errors import BenchError, InputError
-from landsat_bench.network import TransientError, retried, timeout_seconds
+from landsat_bench.network import TransientError, redact, retried, timeout_seconds
 
 if TYPE_CHECKING:
     from obstore import ReadableFile
@@ -45,6 +45,10 @@ class Store:
     """Every write appears whole or not at all. An absent name raises FileNotFoundError."""
 
     def __init__(self, uri: str) -> None:
+        if redact(uri) != uri:
+            raise InputError(
+                f"{redact(uri)}: a store's address may hold no key. Give keys in the environment."
+            )
         self.is_local = "://" not in uri
         self.uri = str(Path(uri).absolute()) if self.is_local else uri.rstrip("/")
         if not self.is_local and not uri.startswith(CLOUD_SCHEMES):

@@ -16,11 +16,11 @@ from landsat_bench.network import (
     check_status,
     failed_try,
     redact,
-    retried,
+    retried_if_needed,
     timeout_seconds,
 )
 
-CONNECTIONS = 128
+CONNECTIONS = 192
 
 
 class BrokenError(Exception):
@@ -48,9 +48,10 @@ class Fetcher:
 
     async def read(self, href: str, start: int, stop: int) -> tuple[bytes, int]:
         """The bytes from `start` to `stop` or the file's end, and the file's length."""
-        data, length = (
-            await self._remote(href, start, stop) if "://" in href else _local(href, start, stop)
-        )
+        if "://" in href:
+            data, length = await retried_if_needed(lambda: self._remote(href, start, stop))
+        else:
+            data, length = _local(href, start, stop)
         self.bytes_read += len(data)
         return data, length
 
@@ -58,7 +59,6 @@ class Fetcher:
     def _s3(self) -> S3Signer:
         return S3Signer()
 
-    @retried
     async def _remote(self, href: str, start: int, stop: int) -> tuple[bytes, int]:
         if delay := self._rate.delay():
             await asyncio.sleep(delay)

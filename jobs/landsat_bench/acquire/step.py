@@ -1,7 +1,6 @@
 """The `acquire` step: one shard's missing blocks, from the catalogue to the store."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -98,7 +97,7 @@ async def _acquire(
             await one_batch(batch)
 
     with (
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as decoders,
+        ThreadPoolExecutor(4) as decoders,
         ThreadPoolExecutor(4) as writers,
     ):
         async with aclosing(Fetcher(plan.config.catalog)) as fetcher:

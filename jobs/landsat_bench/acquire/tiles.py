@@ -26,7 +26,7 @@ TILES_PER_REQUEST = 8
 WIDEST_GAP = 64
 # For samples that come to a scene late, after their first choice failed.
 CACHE_BYTES = 128 << 20
-STRIPS_IN_FLIGHT = 24
+STRIPS_IN_FLIGHT = 32
 
 
 async def all_of(awaitables: Iterable[Awaitable[T]]) -> list[T]:

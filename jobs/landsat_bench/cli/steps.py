@@ -1,6 +1,7 @@
 """One command for each step: what the pods run."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -58,6 +59,8 @@ def prepare(
 @app.command()
 def acquire(plan: PlanUri, shard: int) -> None:
     """Step 2: fetch the chips of one shard."""
+    # The step has threads of its own, and BLAS's would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from landsat_bench.acquire.step import acquire as step
 
     step(plan, shard)

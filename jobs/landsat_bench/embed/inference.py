@@ -68,12 +68,10 @@ class Network:
         }
 
     def __call__(self, chips: Pixels, advance: Advance) -> Features:
-        # cuDNN would otherwise round float32 convolutions to ten bits.
+        # cuDNN would otherwise round float32 to ten bits, and time kernels for each last batch.
         with (
             torch.no_grad(),
-            torch.backends.cudnn.flags(
-                enabled=True, benchmark=len(chips) >= self.batch_size, allow_tf32=False
-            ),
+            torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False),
         ):
             if not self._is_set_up:
                 self._set_up(chips)

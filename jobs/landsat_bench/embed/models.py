@@ -9,7 +9,9 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, cast
 
+import timm
 import torch
+from timm.models import adapt_input_conv
 from torch import Tensor, nn
 
 from landsat_bench import files
@@ -53,14 +55,16 @@ class _Call(nn.Module):
         return self._call(self.model, images)
 
 
-def _timm(backbone: Backbone, store: Store) -> nn.Module:
-    import timm
-    from timm.models import adapt_input_conv
-
+def check_architecture(backbone: Backbone) -> None:
     name = backbone.architecture
     if ":" in name or not timm.is_model(name):
         nearest = did_you_mean(name, timm.list_models(f"{name[:3]}*")[:200] or ["resnet18"])
         raise InputError(f"Backbone {backbone.name!r}: timm has no model {name!r}. {nearest}")
+
+
+def _timm(backbone: Backbone, store: Store) -> nn.Module:
+    check_architecture(backbone)
+    name = backbone.architecture
     default = timm.get_pretrained_cfg(name)
     fixed = (
         default is not None

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,7 +24,14 @@ from landsat_bench.store import Store
 # Small blocks are embedded together, so that a GPU gets full batches.
 PACK_BYTES = 96 << 20
 
-Pack = list[tuple[StoredBlock, dict[str, Pixels]]]
+Stacks = list[tuple[list[int], Pixels]]
+
+
+class Pack(NamedTuple):
+    """Each block's sample ids, and all their chips, ready for the device."""
+
+    ids: dict[StoredBlock, list[str]]
+    stacks: Stacks
 
 
 class Encoder(Protocol):
@@ -56,24 +64,15 @@ def embed(plan_uri: str, job: int, *, model: Any = None) -> None:
         ThreadPoolExecutor(1) as writer,
     ):
         written: Future[None] = writer.submit(lambda: None)
-        packs = _packs(store, list(blocks))
-        upcoming: Future[Pack] = reader.submit(next, packs, [])
+        packs = _packs(store, list(blocks), backbone, plan.config.bands)
+        upcoming: Future[Pack | None] = reader.submit(next, packs, None)
         # Reading the next pack and writing the last one both overlap this one's compute.
         while pack := upcoming.result():
-            upcoming = reader.submit(next, packs, [])
-            chips = [chip for _, block in pack for chip in block.values()]
-            ids = [sample_id for _, block in pack for sample_id in block]
-            features = encode(encoder, embeddings.backbone, plan.config.bands, chips, advance)
-            check_finite(features, ids, backbone)
+            upcoming = reader.submit(next, packs, None)
+            features = encode(encoder, pack.stacks, advance)
+            check_finite(features, list(chain(*pack.ids.values())), backbone)
             written.result()
-            written = writer.submit(
-                _save,
-                store,
-                embeddings,
-                [(block, list(chips)) for block, chips in pack],
-                features,
-                encoder.ran,
-            )
+            written = writer.submit(_save, store, embeddings, pack.ids, features, encoder.ran)
         written.result()
     rate = total / (time.monotonic() - started)
     log.info(
@@ -90,21 +89,20 @@ def make_encoder(backbone: Backbone, store: Store, config: Config, model: Any = 
     return Network(build(backbone, store) if model is None else model, backbone, config)
 
 
-def encode(
-    encoder: Encoder,
-    backbone: Backbone,
-    stored_bands: Sequence[str],
-    chips: Sequence[Pixels],
-    advance: Advance,
-) -> Features:
-    """Features of chips of any sizes, in their order."""
+def stacked(chips: Sequence[Pixels], backbone: Backbone, stored_bands: Sequence[str]) -> Stacks:
+    """Chips of any sizes as arrays of one size each, in the backbone's bands."""
     layers = [stored_bands.index(band) for band in backbone.bands]
     as_stored = layers == list(range(len(stored_bands)))
-    order, parts = [], []
-    for rows, stack in stacks(chips, most_bytes=PACK_BYTES):
-        order += rows
-        parts.append(encoder(stack if as_stored else stack[:, layers], advance))
-    return np.concatenate(parts)[np.argsort(order)]
+    return [
+        (rows, stack if as_stored else stack[:, layers])
+        for rows, stack in stacks(chips, most_bytes=PACK_BYTES)
+    ]
+
+
+def encode(encoder: Encoder, parts: Stacks, advance: Advance) -> Features:
+    """Features in the order that the chips had."""
+    order = np.argsort([row for rows, _ in parts for row in rows])
+    return np.concatenate([encoder(stack, advance) for _, stack in parts])[order]
 
 
 def check_finite(features: Features, ids: Sequence[str], backbone: Backbone) -> None:
@@ -116,15 +114,17 @@ def check_finite(features: Features, ids: Sequence[str], backbone: Backbone) -> 
         )
 
 
-def _packs(store: Store, blocks: list[StoredBlock]) -> Iterator[Pack]:
+def _packs(
+    store: Store, blocks: list[StoredBlock], backbone: Backbone, bands: Sequence[str]
+) -> Iterator[Pack]:
     sizes = {
         entry.name: entry.size for folder in ("chips", "resized") for entry in store.entries(folder)
     }
 
     def read(group: list[StoredBlock]) -> Pack:
-        return objects.in_threads(
-            lambda block: (block, read_block(store, block.model_input)), group
-        )
+        held = objects.in_threads(lambda block: read_block(store, block.model_input), group)
+        chips = [chip for block in held for chip in block.values()]
+        return Pack(dict(zip(group, map(list, held), strict=True)), stacked(chips, backbone, bands))
 
     group: list[StoredBlock] = []
     size = 0
@@ -140,11 +140,13 @@ def _packs(store: Store, blocks: list[StoredBlock]) -> Iterator[Pack]:
 def _save(
     store: Store,
     embeddings: Embeddings,
-    blocks: list[tuple[StoredBlock, list[str]]],
+    ids: dict[StoredBlock, list[str]],
     features: Features,
     ran: dict[str, str],
 ) -> None:
-    parts = np.split(features, np.cumsum([len(ids) for _, ids in blocks])[:-1])
+    parts = dict(
+        zip(ids, np.split(features, np.cumsum(list(map(len, ids.values())))[:-1]), strict=True)
+    )
     objects.in_threads(
-        lambda n: embeddings.save(store, *blocks[n], parts[n], ran), range(len(blocks))
+        lambda block: embeddings.save(store, block, ids[block], parts[block], ran), ids
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -102,21 +103,36 @@ def _encode(table: pa.Table, pixels: Sequence[Pixels | None], about: dict[str, A
 def _cells(pixels: Sequence[Pixels | None]) -> pa.Array:
     present = np.array([chip is not None for chip in pixels])
     ends = np.cumsum([0, *(0 if chip is None else chip.nbytes for chip in pixels)], dtype=np.int32)
-    values = b"".join(np.ascontiguousarray(chip).data for chip in pixels if chip is not None)
+    parts = [np.ascontiguousarray(chip).data.cast("B") for chip in pixels if chip is not None]
+    values = parts[0] if len(parts) == 1 else b"".join(parts)
     buffers = (np.packbits(present, bitorder="little"), ends, values)
     return pa.Array.from_buffers(pa.binary(), len(pixels), list(map(pa.py_buffer, buffers)))
 
 
 def _resize(chip: Pixels) -> Pixels:
-    """Pillow's bilinear filter is torch's `antialias=True`."""
-    from PIL import Image
+    """Bilinear with antialiasing, as in torch and Pillow, and several times faster than either."""
+    bands, height, width = chip.shape
+    shorter = np.empty((bands, RESIZED_SIDE, width), np.float32)
+    for outputs, inputs, weights in _filter(height):
+        shorter[:, outputs] = weights @ chip[:, inputs].astype(np.float32)
+    resized = np.empty((bands, RESIZED_SIDE, RESIZED_SIDE), np.float32)
+    for outputs, inputs, weights in _filter(width):
+        resized[:, :, outputs] = shorter[:, :, inputs] @ weights.T
+    return np.asarray(np.rint(resized, out=resized), np.uint16)
 
-    size = (RESIZED_SIDE, RESIZED_SIDE)
-    bands = [
-        Image.fromarray(band.astype(np.float32)).resize(size, Image.Resampling.BILINEAR)
-        for band in chip
-    ]
-    return np.array([np.rint(np.asarray(band)) for band in bands], np.uint16)
+
+@lru_cache(512)
+def _filter(size: int) -> list[tuple[slice, slice, NDArray[np.float32]]]:
+    """The triangle filter's matrix, as the small blocks along its diagonal."""
+    scale = size / RESIZED_SIDE
+    centres = (np.arange(RESIZED_SIDE) + 0.5) * scale
+    matrix = np.maximum(1 - np.abs(np.arange(size) + 0.5 - centres[:, None]) / max(scale, 1), 0)
+    matrix = (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
+    blocks = []
+    for outputs in (slice(first, first + 8) for first in range(0, RESIZED_SIDE, 8)):
+        first, last = np.flatnonzero(matrix[outputs].any(axis=0))[[0, -1]]
+        blocks.append((outputs, slice(first, last + 1), matrix[outputs, first : last + 1].copy()))
+    return blocks
 
 
 def _moments(pixels: Sequence[Pixels | None], bands: int) -> dict[str, NDArray[np.float64]]:
@@ -126,7 +142,7 @@ def _moments(pixels: Sequence[Pixels | None], bands: int) -> dict[str, NDArray[n
         values = stack.reshape(len(rows), bands, -1).astype(np.float64)
         count[rows], total[rows], squares[rows] = (
             values.shape[2],
-            values.sum(2),
+            np.einsum("ijk->ij", values),
             np.vecdot(values, values),
         )
     return {"band_count": count, "band_sum": total, "band_squares": squares}

@@ -1,7 +1,8 @@
-"""Stored objects are named `folder/<key>.<sha256>.<suffix>`.
+"""Stored objects are named `folder/<key>.<digest>.<suffix>`.
 
-The key is a hash of the inputs, so a listing shows which work is done. The SHA-256 is that
-of the content, so every read is checked and two writers never overwrite different bytes.
+The key is a hash of the inputs, so a listing shows which work is done. The digest is that
+of the content, so every read is checked and two writers never overwrite different bytes. It is
+XXH128, which keeps up with any disk, or SHA-256 for a file that came from outside.
 """
 
 import hashlib
@@ -13,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, Self, TypeVar
 
+import xxhash
 from pydantic import BaseModel, ConfigDict
 
 from landsat_bench.errors import DamagedError, InputError
@@ -26,7 +28,7 @@ R = TypeVar("R")
 FORMAT = 1
 MARKER = "landsat-bench.json"
 KEY_LENGTH = 24
-NAME = re.compile(rf".+/[0-9a-f]{{{KEY_LENGTH}}}\.[0-9a-f]{{64}}\.\w+")
+NAME = re.compile(rf".+/[0-9a-f]{{{KEY_LENGTH}}}\.([0-9a-f]{{32}}){{1,2}}\.\w+")
 
 
 def open_store(uri: str, *, create: bool = False) -> Store:
@@ -72,6 +74,10 @@ def sha256(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def checksum(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
 def key_of(name: str) -> str:
     return name.rpartition("/")[2][:KEY_LENGTH]
 
@@ -95,7 +101,7 @@ def newest_first(store: Store, folder: str) -> list[str]:
 
 
 def save(store: Store, folder: str, key: str, suffix: str, data: bytes | memoryview | Path) -> str:
-    digest = file_digest(data) if isinstance(data, Path) else sha256(data)
+    digest = file_digest(data) if isinstance(data, Path) else checksum(data)
     name = f"{folder}/{key}.{digest}.{suffix}"
     store.put(name, data)
     return name
@@ -107,7 +113,8 @@ def load(store: Store, name: str, digest: str | None = None) -> memoryview:
         data = store.get(name)
     except FileNotFoundError:
         raise DamagedError(f"{store.uri}/{name} is gone. Run again to rebuild it.") from None
-    if sha256(data) != (digest or digest_of(name)):
+    digest = digest or digest_of(name)
+    if digest != (sha256 if len(digest) == 64 else checksum)(data):
         set_aside(store, name)
     return data
 
@@ -152,7 +159,7 @@ class Document(Record):
 
     def save_as_newest(self, store: Store, folder: str, key: str) -> str:
         """Save, unless the same document is already the folder's latest."""
-        digest = sha256(self.model_dump_json().encode())
+        digest = checksum(self.model_dump_json().encode())
         for name in newest_first(store, folder)[:1]:
             if digest_of(name) == digest:
                 load(store, name)

@@ -7,7 +7,7 @@ import numpy as np
 
 from landsat_bench.config import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
-from landsat_bench.embed.step import check_finite, encode, make_encoder
+from landsat_bench.embed.step import check_finite, encode, make_encoder, stacked
 from landsat_bench.errors import BenchError, InputError, ServiceError
 from landsat_bench.formats.backbones import Scaling
 from landsat_bench.formats.chips import Pixels, read_rows
@@ -36,11 +36,11 @@ def check(entry: BackboneConfig, config: Config) -> dict[str, str]:
         mean=values.mean(axis=1).tolist(), std=np.maximum(values.std(axis=1), 1).tolist()
     )
     encoder = make_encoder(backbone.model_copy(update={"scaling": scaling}), store, config)
-    features = encode(encoder, backbone, config.bands, chips, lambda _: None)
+    features = encode(encoder, stacked(chips, backbone, config.bands), lambda _: None)
     check_finite(features, [f"chip {number}" for number in range(len(chips))], backbone)
     started = time.perf_counter()
     # Fewer chips, so that each has other neighbours in its batch.
-    again = encode(encoder, backbone, config.bands, chips[1::2], lambda _: None)
+    again = encode(encoder, stacked(chips[1::2], backbone, config.bands), lambda _: None)
     rate = len(again) / (time.perf_counter() - started)
     if is_collapsed(features):
         raise InputError(

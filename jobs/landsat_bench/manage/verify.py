@@ -1,4 +1,4 @@
-"""`verify`: every stored object against its SHA-256."""
+"""`verify`: every stored object against its digest."""
 
 from itertools import compress
 

@@ -6,10 +6,11 @@ from datetime import date
 import numpy as np
 
 from landsat_bench.config import Config, DatasetConfig
+from landsat_bench.errors import InputError
 from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.backbones import Backbone
 from landsat_bench.formats.blocks import BlockIndex
-from landsat_bench.formats.editions import Edition, edition_name
+from landsat_bench.formats.editions import Edition, edition_name, parse_as_of
 from landsat_bench.formats.plan import TARGET_COLUMNS, Layout, Plan, PlannedDataset
 from landsat_bench.formats.rules import Rules
 from landsat_bench.network import redact
@@ -38,6 +39,14 @@ def make_plan(
     config: Config, as_of: date, *, extra: Sequence[Backbone] = (), dry: bool = False
 ) -> tuple[Store, Plan]:
     """The plan, before any weights are fetched. A dry one imports no published chips."""
+    # The chips of a month that has not settled would be kept as if they were final.
+    if not config.catalog.is_file and edition_name(config.edition, as_of) > edition_name(
+        config.edition, parse_as_of(None)
+    ):
+        raise InputError(
+            f"--as-of {as_of} asks for imagery that the catalogue cannot have yet. Give today or"
+            " earlier."
+        )
     defined = [backbones.define(entry, config) for entry in config.backbones] + list(extra)
     catalog = CatalogIdentity(config.catalog)
     store = objects.open_store(config.store, create=True)

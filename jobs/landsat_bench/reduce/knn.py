@@ -1,9 +1,11 @@
 """Exact nearest neighbours, by blocked matrix products."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from landsat_bench.reduce.parallel import over_blocks, threads
 
@@ -20,19 +22,21 @@ TREE_DIMENSIONS = 8
 def nearest(train: Matrix, queries: Matrix, k: int) -> Indices:
     """Each query's k nearest rows, nearest first. Of rows equally near, the first wins."""
     k = min(k, len(train))
-    count = min(k + SPARE, len(train))
     norms = np.einsum("ij,ij->i", train, train)
-    tree = None
-    if train.shape[1] <= TREE_DIMENSIONS:
-        from scipy.spatial import KDTree
-
-        tree = KDTree(train)
+    # A collapsed model's rows would all tie, and only the first k of equal rows can win.
+    if (
+        len(np.unique(norms)) < len(train) / 2
+        and len(kept := _first_copies(train, k)) < len(train) / 2
+    ):
+        return kept[nearest(train[kept], queries, k)]
+    count = min(k + SPARE, len(train))
+    tree = KDTree(train) if train.shape[1] <= TREE_DIMENSIONS else None
 
     def search(block: slice) -> Indices:
         part = queries[block]
+        own = np.einsum("ij,ij->i", part, part)
         if tree is None:
             candidates, rough = _shortlist(train, norms, part, count)
-            own = np.einsum("ij,ij->i", part, part)
             rough = rough + own[:, None]
             # What rounding can have done to a distance that matters to this query.
             error = (
@@ -45,24 +49,45 @@ def nearest(train: Matrix, queries: Matrix, k: int) -> Indices:
             rough = distances**2
             error = rough[:, -1] * 1e-12
         # Only where rounding or a tie could change the order is there more to compute.
-        for row in np.flatnonzero(
+        unsure = np.flatnonzero(
             (np.diff(rough[:, : k + 1], axis=1) <= 2 * error[:, None]).any(axis=1)
-        ):
-            reach = rough[row, k - 1] + 2 * error[row]
-            rows = candidates[row]
-            if count < len(train) and rough[row, -1] <= reach:
-                if tree is None:
-                    rows = np.flatnonzero(
-                        norms - 2 * (train @ part[row]) + own[row] <= reach + error[row]
-                    )
-                else:
-                    rows = np.array(tree.query_ball_point(part[row], np.sqrt(reach)))
+        )
+        reach = rough[:, k - 1] + 3 * error
+        crowded = unsure[rough[unsure, -1] <= reach[unsure]]
+        if tree is None:
+            rivals = _within(train, norms, part[crowded], (reach - own)[crowded])
+        else:
+            rivals = tree.query_ball_point(part[crowded], np.sqrt(reach[crowded]))
+        more = dict(zip(crowded, rivals, strict=True))
+        for row in unsure:
+            rows = np.union1d(candidates[row], more.get(row, candidates[row])).astype(np.intp)
             candidates[row, :k] = _exact(train, part[row], rows)[:k]
         return np.asarray(candidates[:, :k])
 
     # Equal blocks, so that no thread is left with the last one. The answer is exact for any.
     blocks = threads() * -(-len(queries) // (threads() * QUERY_ROWS))
     return np.concatenate(over_blocks(search, len(queries), -(-len(queries) // blocks)))
+
+
+def _first_copies(train: Matrix, k: int) -> Indices:
+    seen: Counter[int] = Counter()
+    kept = []
+    for position, row in enumerate(train):
+        seen[key := hash(row.tobytes())] += 1
+        kept += [position] * (seen[key] <= k)
+    return np.array(kept)
+
+
+def _within(train: Matrix, norms: Matrix, queries: Matrix, limits: Matrix) -> list[Indices]:
+    """For each query, all rows whose distance, less the query's own norm, is within its limit."""
+    found: list[list[Indices]] = [[] for _ in queries]
+    for first in range(0, len(train) if len(queries) else 0, TRAIN_ROWS):
+        rows = slice(first, first + TRAIN_ROWS)
+        for parts, near in zip(
+            found, norms[rows] - 2 * (queries @ train[rows].T) <= limits[:, None], strict=True
+        ):
+            parts.append(first + np.flatnonzero(near))
+    return list(map(np.concatenate, found))
 
 
 def _shortlist(train: Matrix, norms: Matrix, queries: Matrix, count: int) -> tuple[Indices, Matrix]:

@@ -18,10 +18,12 @@ from typing import Any
 from landsat_bench import files
 from landsat_bench.errors import InputError
 from landsat_bench.network import redact
+from landsat_bench.progress import log
 
 Member = tuple[PurePosixPath, bytes]
 LARGEST_MEMBER = 512 << 20
 LARGEST_HASHED = 256 << 20
+LOG_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ class Source:
 class _Hashed(io.RawIOBase):
     def __init__(self, raw: io.RawIOBase) -> None:
         self._raw, self.md5 = raw, hashlib.md5(usedforsecurity=False)
+        self._done = 0
 
     def readable(self) -> bool:
         return True
@@ -163,4 +166,7 @@ class _Hashed(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._raw.readinto(buffer) or 0
         self.md5.update(buffer[:count])
+        if (self._done + count) // LOG_BYTES > self._done // LOG_BYTES:
+            log.info("Read %.0f GB of the archive", (self._done + count) / 1e9)
+        self._done += count
         return count
