@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from obstore.store import ClientConfig, ObjectStore, S3Config
 
 T = TypeVar("T")
+REFUSAL = re.compile(
+    r"Permission denied|Read-only|Not a directory|status code: 40[134]|InvalidBucketName|configured region"
+)
 CLOUD_SCHEMES = ("s3://", "gs://", "az://")
 
 
@@ -117,11 +120,7 @@ class Store:
         except exceptions.BaseError as error:
             message = f"{self.uri}/{name}: {_summary(error)}"
             # A listing reports every refusal as a generic error.
-            if re.search(
-                r"Permission denied|Read-only|Not a directory|status code:"
-                r" 40[134]|InvalidBucketName",
-                str(error),
-            ):
+            if REFUSAL.search(str(error)):
                 raise InputError(f"{message}. Check the path and your access.") from None
             if self.is_local:
                 raise BenchError(f"{message}. Finished work is kept.") from None
@@ -158,7 +157,7 @@ def _connect(uri: str) -> "ObjectStore":
         client = session.client("s3").meta
     except (BotoCoreError, ClientError) as error:
         raise ValueError(str(error)) from None
-    config: S3Config = {"region": session.region_name or "us-east-1"}
+    config: S3Config = {"region": session.region_name or os.environ.get("AWS_REGION", "us-east-1")}
     if not urlsplit(client.endpoint_url).netloc.endswith(".amazonaws.com"):
         config["endpoint"] = client.endpoint_url
         options["allow_http"] = True

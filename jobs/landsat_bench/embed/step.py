@@ -22,7 +22,7 @@ from landsat_bench.progress import Advance, log, progress
 from landsat_bench.store import Store
 
 # Small blocks are embedded together, so that a GPU gets full batches.
-PACK_BYTES = 96 << 20
+PACK_BYTES, PACK_CHIPS = 96 << 20, 8192
 
 Stacks = list[tuple[list[int], Pixels]]
 
@@ -64,7 +64,7 @@ def embed(plan_uri: str, job: int, *, model: Any = None) -> None:
         ThreadPoolExecutor(1) as writer,
     ):
         written: Future[None] = writer.submit(lambda: None)
-        packs = _packs(store, list(blocks), backbone, plan.config.bands)
+        packs = _packs(store, blocks, backbone, plan.config.bands)
         upcoming: Future[Pack | None] = reader.submit(next, packs, None)
         # Reading the next pack and writing the last one both overlap this one's compute.
         while pack := upcoming.result():
@@ -115,7 +115,7 @@ def check_finite(features: Features, ids: Sequence[str], backbone: Backbone) -> 
 
 
 def _packs(
-    store: Store, blocks: list[StoredBlock], backbone: Backbone, bands: Sequence[str]
+    store: Store, blocks: dict[StoredBlock, int], backbone: Backbone, bands: Sequence[str]
 ) -> Iterator[Pack]:
     sizes = {
         entry.name: entry.size for folder in ("chips", "resized") for entry in store.entries(folder)
@@ -127,13 +127,14 @@ def _packs(
         return Pack(dict(zip(group, map(list, held), strict=True)), stacked(chips, backbone, bands))
 
     group: list[StoredBlock] = []
-    size = 0
-    for block in blocks:
-        size += sizes.get(block.model_input, 0)
-        if group and size > PACK_BYTES:
+    filled = 0.0
+    for block, chips in blocks.items():
+        share = max(sizes.get(block.model_input, 0) / PACK_BYTES, chips / PACK_CHIPS)
+        if group and filled + share > 1:
             yield read(group)
-            group, size = [], sizes.get(block.model_input, 0)
+            group, filled = [], 0
         group.append(block)
+        filled += share
     yield read(group)
 
 

@@ -110,7 +110,7 @@ def _cells(pixels: Sequence[Pixels | None]) -> pa.Array:
 
 
 def _resize(chip: Pixels) -> Pixels:
-    """Bilinear with antialiasing, as in torch and Pillow, and several times faster than either."""
+    """Bilinear with antialiasing, as in torch, which this step does not have."""
     bands, height, width = chip.shape
     shorter = np.empty((bands, RESIZED_SIDE, width), np.float32)
     for outputs, inputs, weights in _filter(height):

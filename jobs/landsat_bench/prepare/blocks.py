@@ -22,6 +22,9 @@ Rows = NDArray[np.intp]
 CatalogKey = Callable[[Floats, Floats, np.datetime64, np.datetime64], object]
 
 BLOCK_BYTES = 256 << 20
+PROVENANCE_BYTES = 2000
+# A small chip's features can outweigh it, and a block of them must fit in memory too.
+LEAST_WEIGHT = 16 << 10
 # The quadtree's root is 512 degrees wide. Large chips are sparse, so their cells are wider.
 DEPTH, SMALL_LEVEL, LARGE_LEVEL = 22, 8, 5
 TILE_SIDE, TILE_BYTES = 256, 100_000
@@ -42,11 +45,10 @@ def divide(
         footprints = samples["geometry"].to_numpy()
         height, width = footprint_pixels(shapely.from_wkb(footprints))
     large = np.maximum(height, width) > LARGE_CHIP
-    # Provenance weighs too, which bounds a block of one-pixel chips.
-    pixel_bytes = height * width * 2 * len(rules.bands) + 2000
+    pixel_bytes = height * width * 2 * len(rules.bands) + PROVENANCE_BYTES
     first_day, last_day = rules.window(start, end, LAST_STEP)
 
-    groups = list(_groups(lon, lat, end, large, pixel_bytes))
+    groups = list(_groups(lon, lat, end, large, np.maximum(pixel_bytes, LEAST_WEIGHT)))
     order = np.concatenate(groups)
     ids = samples["id"].to_numpy()
     blocks = []
