@@ -1,5 +1,6 @@
 """The manual's examples run, and its references are whole."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -66,7 +67,14 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_demo_says_that_it_is_simulated(tmp_path):
-    done = subprocess.run([*CLI, "demo"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [*CLI, "demo"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert "SIMULATED" in done.stdout
     assert re.search(r"resnet18-imagenet +(\| [0-9.]+ +){4}", done.stdout)
     assert "\x1b" not in done.stderr

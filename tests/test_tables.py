@@ -154,6 +154,7 @@ BAD_TABLES = {
     "'43580' is not a whole date": CLEAN.replace("2019-04-25", "43580"),
     "ends before it starts": CLEAN.replace("2019-04-25", "2019-04-25/2019-01-01"),
     "label '' is empty": CLEAN.replace("forêt,test", ",test"),
+    "control character": CLEAN.replace("forêt,test", "for\têt,test"),
     "only in case": CLEAN.replace("forêt,test", "Forêt,test"),
     "Name the column `labels`": CLEAN.replace("forêt,test", "a;b,test"),
     "two `id` columns": CLEAN.replace("split", "split,ID"),

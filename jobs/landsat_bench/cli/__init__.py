@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so `--help` is instant."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -44,6 +45,8 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names may have letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     log.addHandler(handler)

@@ -45,6 +45,13 @@ class _Table:
         if self.text.empty:
             self._fail_file("has no samples")
 
+        for column in self.text.columns.intersection(["id", "location", "label", "labels"]):
+            # Unseen in a spreadsheet, it would make a class or a place of its own.
+            hidden = self.text[column].str.contains(r"[\x00-\x1f]")
+            self._check(
+                hidden, column, "holds a line break or another control character. Remove it"
+            )
+
         frame = pd.DataFrame({"id": self._ids(), "split": self._splits()})
         if "location" in self.text:
             frame["location"] = self.text["location"].where(
