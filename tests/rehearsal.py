@@ -43,6 +43,8 @@ def as_process(container, command, environment, scratch):
         if name.startswith(("HF_", "SSL_", "REQUESTS_"))
     }
     image = {"PATH": str(Path(program("landsat-bench")).parent), "HOME": str(scratch)}
+    # A pod has its cores to itself. Here, threads that spin would starve the other tests.
+    image["OMP_WAIT_POLICY"] = "PASSIVE"
     return subprocess.run(
         command, env=inherited | image | environment, cwd=scratch, capture_output=True, text=True
     )
