@@ -31,19 +31,6 @@ class GeoTiffs(Dataset):
             }
 
 
-class Nothing(Dataset):
-    """One sample over and over: the DataLoader's own limit."""
-
-    def __init__(self, like: Any) -> None:
-        self.length, self.sample = len(like), like[0]
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, index: int) -> Any:
-        return self.sample
-
-
 def rate(dataset: Any, workers: int) -> float:
     started = time.perf_counter()
     count = sum(
@@ -56,7 +43,7 @@ def main() -> None:
     rows = []
     for side in (22, 40):
         with slow_world(0) as url, scratch() as folder:
-            config = write_config(folder, url, dense(folder, 30_000) | {"chip_size": side})
+            config = write_config(folder, url, dense(folder, 60_000) | {"chip_size": side})
             exported = timed(
                 *CLI, "export", config, "--dataset", "dense", "--out", folder / "chips"
             )
@@ -64,7 +51,7 @@ def main() -> None:
             ours = LandsatDataset(folder / "store", name="dense")
             print(
                 f"{len(ours):,} train chips of {side} px open in"
-                f" {time.perf_counter() - started:.2f} s. Acquiring and exporting 30,000 took"
+                f" {time.perf_counter() - started:.2f} s. Acquiring and exporting 60,000 took"
                 f" {exported.seconds:.0f} s."
             )
             theirs = GeoTiffs([folder / "chips" / f"{sample_id}.tif" for sample_id in ours.ids])
@@ -78,7 +65,6 @@ def main() -> None:
                         "Ours, chips/s": fast,
                         "rasterio": slow,
                         "Ratio": fast / slow,
-                        "Reading nothing": rate(Nothing(ours), workers),
                     }
                 )
     show(rows)
