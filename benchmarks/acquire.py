@@ -27,7 +27,7 @@ from common import (
     write_config,
 )
 from landsat_bench.demo.world import SIDE, World
-from landsat_bench.formats.bands import QA_BAND, SR_BANDS
+from landsat_bench.domain.bands import QA_BAND, SR_BANDS
 
 CASES = {
     "scattered": lambda folder: eurosat(folder, (-10, 47, 10, 58)),

@@ -22,7 +22,7 @@ from aiohttp import web
 from landsat_bench.demo.scene_files import projection
 from landsat_bench.demo.server import application
 from landsat_bench.demo.world import World
-from landsat_bench.reduce.text import markdown
+from landsat_bench.report.text import markdown
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CLI = (sys.executable, "-m", "landsat_bench")

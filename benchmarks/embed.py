@@ -21,9 +21,9 @@ from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader, Dataset
 
 from common import dense, scratch, show, slow_world, write_config
-from landsat_bench.config_file import load_config
+from landsat_bench.config.file import load_config
+from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.embed.step import embed
-from landsat_bench.formats.backbones import BUILT_IN
 from landsat_bench.manage.export import export
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.seal import seal

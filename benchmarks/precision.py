@@ -7,7 +7,7 @@ import sys
 
 import landsat_bench
 from common import DATA, scratch, show
-from landsat_bench.reduce.findings import headline_rows
+from landsat_bench.report.findings import headline_rows
 
 
 def main(precision: str, backbones: list[str]) -> None:

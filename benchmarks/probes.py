@@ -21,12 +21,12 @@ from sklearn.neighbors import NearestNeighbors
 
 import landsat_bench
 from common import CLI, DATA, scratch, show, timed
-from landsat_bench.config import Evaluation
+from landsat_bench.config.schema import Evaluation
 from landsat_bench.demo.scene_files import projection
-from landsat_bench.reduce.knn import nearest
-from landsat_bench.reduce.logistic import Newton
-from landsat_bench.reduce.metrics import Metrics
-from landsat_bench.reduce.probes import Labelled, fit_linear
+from landsat_bench.probes.fit import Labelled, fit_linear
+from landsat_bench.probes.knn import nearest
+from landsat_bench.probes.logistic import Newton
+from landsat_bench.probes.metrics import Metrics
 
 STORE = Path(__file__).resolve().parents[1] / "store" / "benchmarks"
 PEER_GRID = np.logspace(-6, 4, 40)

@@ -30,11 +30,10 @@ from common import (
     traffic,
     write_config,
 )
-from landsat_bench.acquire.catalog import open_catalog
 from landsat_bench.acquire.choose import Choice
-from landsat_bench.acquire.step import batches, missing_blocks
+from landsat_bench.acquire.step import batches, missing_blocks, open_catalog
 from landsat_bench.acquire.trial import Targets
-from landsat_bench.formats.bands import SR_BANDS
+from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.formats.chips import Chip
 from landsat_bench.formats.plan import open_plan
 

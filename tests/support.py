@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from landsat_bench.config_file import load_config
+from landsat_bench.config.file import load_config
 from landsat_bench.demo.scene_files import QA_CLEAR, Place, write_scene
-from landsat_bench.formats.bands import QA_BAND, SR_BANDS
-from landsat_bench.formats.lookup import native_chips
+from landsat_bench.domain.bands import QA_BAND, SR_BANDS
 from landsat_bench.formats.manifest import Manifests
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.seal import ensure_manifest
-from landsat_bench.store import Store
+from landsat_bench.readers.lookup import native_chips
+from landsat_bench.storage.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -13,16 +13,16 @@ from torch import nn
 from torch.nn.functional import interpolate
 
 import landsat_bench
-from landsat_bench import files
-from landsat_bench.config import BackboneConfig, Config
+from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
+from landsat_bench.domain.backbones import BUILT_IN, SCALINGS, Backbone, Scaling
 from landsat_bench.embed.inference import Network
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.embed.step import encode, make_encoder, stacked
 from landsat_bench.errors import InputError, ServiceError
-from landsat_bench.formats.backbones import BUILT_IN, SCALINGS, Backbone, Scaling
-from landsat_bench.formats.objects import open_store
 from landsat_bench.prepare import backbones
+from landsat_bench.storage import files
+from landsat_bench.storage.objects import open_store
 from support import TINY, cover, demo_config, listing
 
 CHIPS = np.stack(example_chips(3, 7, 22))

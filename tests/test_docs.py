@@ -9,9 +9,9 @@ import sys
 import pytest
 from typer.main import get_command
 
-from landsat_bench import config
 from landsat_bench.cli import app
-from landsat_bench.config_file import load_config
+from landsat_bench.config import schema as config
+from landsat_bench.config.file import load_config
 from support import CLI, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -86,7 +86,7 @@ def test_the_demo_says_that_it_is_simulated(tmp_path):
     [
         ("cli", "numpy pydantic"),
         ("acquire.step", "torch rasterio pandas"),
-        ("reduce.report", "torch rasterio shapely"),
+        ("report.render", "torch rasterio shapely"),
         ("embed.models", "rasterio torchgeo shapely"),
     ],
 )

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 import landsat_bench
-from landsat_bench.formats.editions import edition_name, target_dates
+from landsat_bench.domain.editions import edition_name, target_dates
 from support import TINY, demo_config, listing, write_items
 
 FACTORY = "from torch import nn\nbuild = lambda: nn.Conv2d(7, 16, 3)"

@@ -7,12 +7,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 import landsat_bench
-from landsat_bench.config_file import load_config
-from landsat_bench.formats import parquet
-from landsat_bench.formats.lookup import find_dataset
-from landsat_bench.formats.objects import open_store
+from landsat_bench.config.file import load_config
 from landsat_bench.prepare.tables import stored_samples
-from landsat_bench.reduce.compare import Predictions, paired
+from landsat_bench.readers.lookup import find_dataset
+from landsat_bench.readers.predictions import Predictions
+from landsat_bench.storage import parquet
+from landsat_bench.storage.objects import open_store
 from support import cover, demo_config, mixed, write_config
 
 
@@ -141,11 +141,11 @@ def test_a_paired_test_sees_a_gain_that_overlapping_intervals_hide():
         Predictions(units, truth, np.c_[units["id"] < right, units["id"] >= right] * 1.0, False)
         for right in (715, 700)
     )
-    test = paired(better, worse, 0)
+    test = better.against(worse, 0)
     assert test["difference"] == pytest.approx(0.015)
     assert (test["ci_low"], test["ci_high"]) == pytest.approx((0.008, 0.023), abs=0.0015)
     assert test["p_value"] < 0.01
-    assert paired(better, better, 0)["p_value"] == 1
+    assert better.against(better, 0)["p_value"] == 1
 
 
 def test_compare_reads_the_kept_predictions(archive, cli, tmp_path):

@@ -19,8 +19,8 @@ from aiohttp import web
 
 import landsat_bench
 from landsat_bench.cli import invoke
-from landsat_bench.formats import objects
-from landsat_bench.store import Store
+from landsat_bench.storage.keys import digest_of
+from landsat_bench.storage.store import Store
 from servers import KEYS, cut_short, wait_for
 from support import CLI, ROOT, demo_config, listing, mixed
 
@@ -30,7 +30,7 @@ FORKS.set_forkserver_preload(
     [
         "landsat_bench.api",
         "landsat_bench.acquire.step",
-        "landsat_bench.reduce.report",
+        "landsat_bench.report.render",
         "boto3",
         "pytest",
     ]
@@ -46,8 +46,8 @@ def clean(archive, tmp_path_factory):
 def assert_as_clean(store, clean):
     pd.testing.assert_frame_equal(landsat_bench.load_results(store), clean[0])
     # A name holds its content's digest.
-    assert {objects.digest_of(name) for name in listing(store, "embeddings")} == {
-        objects.digest_of(name) for name in listing(clean[1], "embeddings")
+    assert {digest_of(name) for name in listing(store, "embeddings")} == {
+        digest_of(name) for name in listing(clean[1], "embeddings")
     }
     assert invoke(["verify", str(store)]) == 0
 

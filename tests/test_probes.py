@@ -10,10 +10,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from landsat_bench.config import Evaluation
-from landsat_bench.reduce import knn
-from landsat_bench.reduce.metrics import Metrics, interval
-from landsat_bench.reduce.probes import TUNED_C, TUNED_K, Labelled, fit_probe
+from landsat_bench.config.schema import Evaluation
+from landsat_bench.probes import knn
+from landsat_bench.probes.fit import TUNED_C, TUNED_K, Labelled, fit_probe
+from landsat_bench.probes.metrics import Metrics, interval
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KINDS = ["plain", "duplicates", "nearly constant", "wide", "uneven", "separable", "few features"]

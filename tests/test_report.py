@@ -12,11 +12,11 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 import landsat_bench
-from landsat_bench.config import CatalogConfig
-from landsat_bench.formats.backbones import BUILT_IN
+from landsat_bench.config.schema import CatalogConfig
+from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.manage.export import file_names
-from landsat_bench.reduce import report
-from landsat_bench.reduce.report import published, tables
+from landsat_bench.report import published, tables
+from landsat_bench.report import render as report
 from support import cover, demo_config, mixed, program
 
 NAME = "<b>a|b</b> *&$x_1$% ../"

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from landsat_bench.formats.rules import Rules
+from landsat_bench.domain.rules import Rules
 from landsat_bench.prepare import blocks
 from support import cover, demo_config, listing
 

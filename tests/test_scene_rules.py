@@ -8,9 +8,10 @@ import pytest
 import shapely
 
 from landsat_bench.acquire import step
+from landsat_bench.config.catalog_file import read_scenes
 from landsat_bench.demo.scene_files import Place
-from landsat_bench.formats.bands import QA_BAND, SR_BANDS
-from landsat_bench.formats.scenes import parse_item, read_scenes
+from landsat_bench.domain.bands import QA_BAND, SR_BANDS
+from landsat_bench.domain.scenes import parse_item
 from landsat_bench.prepare import blocks, shards
 from support import acquired, assert_same_chips, scene, write_config, write_items, write_points
 

@@ -12,8 +12,8 @@ import pytest
 from aiohttp import web
 
 from landsat_bench.acquire.credentials import S3Signer
-from landsat_bench.network import RateLimit
-from landsat_bench.store import Store
+from landsat_bench.storage.network import RateLimit
+from landsat_bench.storage.store import Store
 from servers import KEYS, cut_short
 from support import (
     PLACE,

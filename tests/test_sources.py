@@ -18,19 +18,19 @@ import torchgeo.datasets
 from rasterio.warp import transform, transform_bounds
 
 import landsat_bench
-from landsat_bench.config import Evaluation
-from landsat_bench.config_file import load_config
+from landsat_bench.config.file import load_config
+from landsat_bench.config.schema import Evaluation
 from landsat_bench.demo.world import World
 from landsat_bench.errors import InputError
-from landsat_bench.formats import parquet
-from landsat_bench.formats.objects import open_store
+from landsat_bench.formats.samples import labelling_of
 from landsat_bench.prepare import sources
-from landsat_bench.prepare.draft import labelling_of
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.split_lists import is_official
-from landsat_bench.reduce.probes import fit_prior
+from landsat_bench.probes.fit import fit_prior
 from landsat_bench.reduce.task import Inputs, Task
+from landsat_bench.storage import parquet
+from landsat_bench.storage.objects import open_store
 from servers import cut_short
 from support import write_config
 

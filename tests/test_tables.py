@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import shapely
 
-from landsat_bench.config import DatasetConfig
-from landsat_bench.config_file import load_config
+from landsat_bench.config.file import load_config
+from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.prepare import table_file
 from landsat_bench.prepare.user_table import read_samples
 from support import listing, write_config

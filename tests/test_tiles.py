@@ -16,11 +16,11 @@ from rasterio.windows import Window
 
 from landsat_bench.acquire.fetch import Fetcher
 from landsat_bench.acquire.tiles import TileReader
-from landsat_bench.config import CatalogConfig
+from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.demo.scene_files import Place, stac_item
-from landsat_bench.formats.bands import ALL_BANDS, ASSET_KEYS, QA_BAND, SR_BANDS
+from landsat_bench.domain.bands import ALL_BANDS, ASSET_KEYS, QA_BAND, SR_BANDS
 from landsat_bench.formats.chips import read_block
-from landsat_bench.formats.objects import newest_first, open_store
+from landsat_bench.storage.objects import newest_first, open_store
 from support import PLACE, acquired, scene, write_config, write_items, write_points
 
 

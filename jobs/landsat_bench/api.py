@@ -9,18 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from landsat_bench.config import BackboneConfig, Config
-from landsat_bench.config_file import load_config, parse_config, validate
+from landsat_bench.config.file import load_config, parse_config, validate
+from landsat_bench.config.schema import BackboneConfig, Config
+from landsat_bench.domain.backbones import Backbone, Pooling
+from landsat_bench.domain.editions import parse_as_of
 from landsat_bench.errors import InputError
-from landsat_bench.formats.backbones import Backbone, Pooling
-from landsat_bench.formats.editions import parse_as_of
 from landsat_bench.formats.embeddings import find_embeddings, load_features
-from landsat_bench.formats.lookup import find_dataset, native_chips, with_chips
-from landsat_bench.formats.objects import open_store
 from landsat_bench.formats.results import Run, latest_run
 from landsat_bench.pipeline import run_job
 from landsat_bench.prepare.backbones import check_inputs, declared
-from landsat_bench.store import Store
+from landsat_bench.readers.lookup import find_dataset, native_chips, with_chips
+from landsat_bench.storage.objects import open_store
+from landsat_bench.storage.store import Store
 
 Location = str | PathLike[str]
 

@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from torch.utils.data import Dataset
 
+from landsat_bench.domain.bands import SR_BANDS, TRUE_COLOUR
+from landsat_bench.domain.labels import label_matrix
+from landsat_bench.domain.pictures import true_colour
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.formats.bands import SR_BANDS, TRUE_COLOUR
-from landsat_bench.formats.lookup import find_dataset, with_chips
-from landsat_bench.formats.manifest import label_matrix
-from landsat_bench.formats.objects import open_store
-from landsat_bench.formats.pictures import true_colour
-from landsat_bench.formats.random_access import InStore, Unpacked
+from landsat_bench.readers.lookup import find_dataset, with_chips
+from landsat_bench.readers.random_access import InStore, Unpacked
+from landsat_bench.storage.objects import open_store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,7 +55,8 @@ class LandsatDataset(Dataset[Sample]):
         self.root, self.split, self.transforms, self.size = store.uri, split, transforms, size
         self.bands, self.mode = tuple(bands or manifest.bands), mode or manifest.labelling.mode
         for given, known in ((self.bands, manifest.bands), ([self.mode], MODES)):
-            for word in set(given) - set(known):
+            if unknown := [word for word in given if word not in known]:
+                word = unknown[0]
                 raise InputError(f"This dataset has no {word!r}. {did_you_mean(word, known)}")
         self.classes, self.multi_label = manifest.labelling.classes, manifest.labelling.multi_label
         scaling = manifest.z_score(self.bands)

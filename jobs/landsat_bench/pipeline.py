@@ -5,18 +5,18 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from landsat_bench.config import Config
+from landsat_bench.config.schema import Config
+from landsat_bench.domain.backbones import BUILT_IN, Backbone
 from landsat_bench.errors import BenchError, DamagedError, ServiceError
-from landsat_bench.files import make_folder
-from landsat_bench.formats.backbones import BUILT_IN, Backbone
-from landsat_bench.formats.objects import rebuilding
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.formats.results import Run
 from landsat_bench.prepare.seal import seal
 from landsat_bench.prepare.step import prepare
 from landsat_bench.progress import log
 from landsat_bench.reduce.step import reduce
-from landsat_bench.store import Store
+from landsat_bench.storage.files import make_folder
+from landsat_bench.storage.objects import rebuilding
+from landsat_bench.storage.store import Store
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from landsat_bench.acquire.catalog import Catalog
 from landsat_bench.acquire.tiles import TileReader, all_of
 from landsat_bench.acquire.trial import Targets, try_scene
+from landsat_bench.domain.rules import LAST_STEP, Rules
+from landsat_bench.domain.scenes import Scene
 from landsat_bench.formats.chips import Chip
-from landsat_bench.formats.rules import LAST_STEP, Rules
-from landsat_bench.formats.scenes import Scene
 
 # One search serves several steps, and a wider one only the samples that are still without a chip.
 STEPS_PER_SEARCH = (range(2), range(2, 5), range(5, LAST_STEP + 1))

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import aiohttp
 
+from landsat_bench.domain.scenes import USGS_BUCKET
 from landsat_bench.errors import InputError
-from landsat_bench.formats.scenes import USGS_BUCKET
-from landsat_bench.network import RateLimit, TransientError, check_status, redact, retried
+from landsat_bench.storage.network import RateLimit, TransientError, check_status, redact, retried
 
 RENEW_SECONDS_EARLY = 300
 IMAGERY_ENV = "LANDSAT_BENCH_IMAGERY_"

@@ -8,9 +8,9 @@ import aiohttp
 from yarl import URL
 
 from landsat_bench.acquire.credentials import S3Signer, SasToken
-from landsat_bench.config import CatalogConfig
+from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.errors import InputError
-from landsat_bench.network import (
+from landsat_bench.storage.network import (
     RateLimit,
     TransientError,
     check_status,

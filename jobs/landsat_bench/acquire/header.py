@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 
 from landsat_bench.acquire.fetch import BrokenError, Fetcher
-from landsat_bench.formats.chips import Pixels
+from landsat_bench.domain.arrays import Pixels
 
 # A full scene's tile index ends before this in USGS's files.
 FIRST_READ = 1 << 14

@@ -12,12 +12,13 @@ import shapely
 from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
 
-from landsat_bench.acquire.catalog import Floats, with_absolute_hrefs
-from landsat_bench.config import CatalogConfig
+from landsat_bench.config.catalog_file import with_absolute_hrefs
+from landsat_bench.config.schema import CatalogConfig
+from landsat_bench.domain.arrays import Floats
+from landsat_bench.domain.rules import Rules
+from landsat_bench.domain.scenes import Scene, parse_items
 from landsat_bench.errors import BenchError, InputError
-from landsat_bench.formats.rules import Rules
-from landsat_bench.formats.scenes import Scene, parse_items
-from landsat_bench.network import (
+from landsat_bench.storage.network import (
     RateLimit,
     TransientError,
     check_status,
@@ -67,19 +68,13 @@ class ApiCatalog:
                 scenes = parse_items(search.items_as_dicts(), self._search_url)
                 return [with_absolute_hrefs(scene, self._root) for scene in scenes]
             except BenchError as error:
-                floor = (
-                    SMALLEST_PAGE
-                    if error.status in TOO_LONG
-                    else LIGHT_PAGE
-                    if error.status in TOO_HEAVY
-                    else page_size
-                )
-                if page_size <= floor:
-                    raise
                 # Start again: a new length in mid-search would skip items where pages are numbered.
-                self._page_size = max(
-                    floor, page_size // 2 if error.status in TOO_LONG else LIGHT_PAGE
-                )
+                if error.status in TOO_LONG and page_size > SMALLEST_PAGE:
+                    self._page_size = page_size // 2
+                elif error.status in TOO_HEAVY and page_size > LIGHT_PAGE:
+                    self._page_size = LIGHT_PAGE
+                else:
+                    raise
 
 
 def search_area(lon: Floats, lat: Floats) -> dict[str, Any]:

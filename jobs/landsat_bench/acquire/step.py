@@ -10,19 +10,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from landsat_bench.acquire.catalog import open_catalog
+from landsat_bench.acquire.catalog import Catalog, FileCatalog
 from landsat_bench.acquire.choose import Choice
 from landsat_bench.acquire.fetch import Fetcher
 from landsat_bench.acquire.tiles import TileReader, all_of
 from landsat_bench.acquire.trial import Targets
+from landsat_bench.config.schema import CatalogConfig
+from landsat_bench.domain.scenes import Scene
 from landsat_bench.errors import InputError
-from landsat_bench.formats import parquet
 from landsat_bench.formats.blocks import BlockIndex
 from landsat_bench.formats.chips import Chip, save_block
 from landsat_bench.formats.plan import Block, Plan, Shard, ShardWork, open_plan
-from landsat_bench.formats.scenes import Scene
 from landsat_bench.progress import Advance, log, progress
-from landsat_bench.store import Store
+from landsat_bench.storage import parquet
+from landsat_bench.storage.store import Store
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -104,6 +105,14 @@ async def _acquire(
             reader = TileReader(fetcher, decoders)
             await all_of(worker() for _ in range(BATCHES_AT_ONCE))
     return fetcher.bytes_read
+
+
+def open_catalog(config: CatalogConfig, sha256: str | None) -> Catalog:
+    if config.is_file:
+        return FileCatalog(config.url, sha256)
+    from landsat_bench.acquire.stac_api import ApiCatalog
+
+    return ApiCatalog(config)
 
 
 def batches(missing: Batch) -> Iterator[Batch]:

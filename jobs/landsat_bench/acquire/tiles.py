@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from landsat_bench.acquire.fetch import BrokenError, Fetcher
 from landsat_bench.acquire.header import Header, read_header
 from landsat_bench.acquire.windows import Piece, Windows, pieces_by_tile
-from landsat_bench.formats.chips import Pixels
+from landsat_bench.domain.arrays import Pixels
 
 T = TypeVar("T")
 # A tile's compressed bytes, or why they cannot be had.
@@ -89,9 +89,8 @@ class TileReader:
             failed = await loop.run_in_executor(
                 self._decoders, _paste, headers, encoded, pieces, chips
             )
-            if (
-                failed
-            ):  # Bad bytes may be the network's doing, and a second time they are the file's.
+            # Bad bytes may be the network's doing, and a second time they are the file's.
+            if failed:
                 for layer, tile in failed:
                     self._tiles.pop((headers[layer].href, tile), None)
                     encoded[layer] |= await self._encoded(headers[layer], [tile])

@@ -9,15 +9,14 @@ import shapely
 from numpy.typing import NDArray
 
 from landsat_bench.acquire import windows
-from landsat_bench.acquire.catalog import Floats
 from landsat_bench.acquire.fetch import BrokenError
 from landsat_bench.acquire.header import Grid, Header
 from landsat_bench.acquire.tiles import TileReader, all_of
-from landsat_bench.formats.bands import QA_BAND
-from landsat_bench.formats.chips import Chip, Pixels
-from landsat_bench.formats.editions import Days
-from landsat_bench.formats.rules import LEAST_VALID, Rules
-from landsat_bench.formats.scenes import Scene
+from landsat_bench.domain.arrays import Days, Floats, Pixels
+from landsat_bench.domain.bands import QA_BAND
+from landsat_bench.domain.rules import LEAST_VALID, Rules
+from landsat_bench.domain.scenes import Scene
+from landsat_bench.formats.chips import Chip
 
 QA_FILL = 1
 QA_FLAGS = {"cloud_ratio": 1 << 3, "shadow_ratio": 1 << 4, "snow_ratio": 1 << 5}

@@ -9,8 +9,8 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import Transformer
 
-from landsat_bench.acquire.catalog import Floats
 from landsat_bench.acquire.header import Grid
+from landsat_bench.domain.arrays import Floats
 
 # Columns: top, left, height, width.
 Windows = NDArray[np.int64]

@@ -44,8 +44,8 @@ def run(
     backbones: Names = "",
 ) -> None:
     """Run the whole job, doing only what the store lacks."""
-    from landsat_bench.config_file import load_config
-    from landsat_bench.formats.editions import parse_as_of
+    from landsat_bench.config.file import load_config
+    from landsat_bench.domain.editions import parse_as_of
 
     settled = load_config(
         config, {"store": store, "edition": edition, "datasets": datasets, "backbones": backbones}
@@ -73,10 +73,10 @@ def export(
     ] = True,
 ) -> None:
     """Write a dataset as GeoTIFFs, with their provenance."""
-    from landsat_bench.config_file import load_config
-    from landsat_bench.formats.editions import parse_as_of
-    from landsat_bench.formats.objects import rebuilding
+    from landsat_bench.config.file import load_config
+    from landsat_bench.domain.editions import parse_as_of
     from landsat_bench.manage.export import export as write
+    from landsat_bench.storage.objects import rebuilding
 
     settled = load_config(config)
     statuses = rebuilding(lambda: write(settled, dataset, out, parse_as_of(as_of), images=images))[
@@ -105,12 +105,12 @@ def score(
     seed: int = 0,
 ) -> None:
     """Fit the probes on finished features."""
-    from landsat_bench.config import Evaluation
-    from landsat_bench.config_file import validate
-    from landsat_bench.files import make_folder
+    from landsat_bench.config.file import validate
+    from landsat_bench.config.schema import Evaluation
     from landsat_bench.formats.results import write_files
     from landsat_bench.reduce.npz import score_file
-    from landsat_bench.reduce.text import results_files
+    from landsat_bench.report.text import results_files
+    from landsat_bench.storage.files import make_folder
 
     options = {
         "protocol": protocol,
@@ -136,8 +136,8 @@ def compare(
 ) -> None:
     """Test whether one backbone beats another in the store's latest run."""
     from landsat_bench.formats.results import latest_run
-    from landsat_bench.reduce.compare import compare as paired_tests
-    from landsat_bench.reduce.text import comparison
+    from landsat_bench.manage.compare import compare as paired_tests
+    from landsat_bench.report.text import comparison
 
     store = store_of(target)
     print(comparison(paired_tests(store, latest_run(store, edition), first, second, seed)))
@@ -157,7 +157,7 @@ def demo_archive(
 ) -> None:
     """Write the demo's simulated imagery, tables and config."""
     from landsat_bench.demo.archive import write_archive
-    from landsat_bench.files import make_folder
+    from landsat_bench.storage.files import make_folder
 
     host, _, port = serve.rpartition(":")
     if serve and not (host and port.isdigit()):

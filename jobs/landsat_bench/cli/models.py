@@ -19,8 +19,8 @@ def backbones() -> None:
     """List the built-in backbones and their preprocessing."""
     import pandas as pd
 
-    from landsat_bench.formats.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Scaling
-    from landsat_bench.reduce.text import markdown
+    from landsat_bench.domain.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Scaling
+    from landsat_bench.report.text import markdown
 
     def named(scaling: Scaling | None) -> str:
         return next((name for name, known in SCALINGS.items() if known == scaling), "its own")
@@ -58,7 +58,7 @@ def backbones() -> None:
 @app.command()
 def check(config: ConfigFile, backbones: Names = "") -> None:
     """Try a config's backbones on a few chips, in seconds."""
-    from landsat_bench.config_file import load_config
+    from landsat_bench.config.file import load_config
     from landsat_bench.manage.check import check as try_model
 
     settled = load_config(config, {"backbones": backbones})

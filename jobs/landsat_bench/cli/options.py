@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from landsat_bench.store import Store
+    from landsat_bench.storage.store import Store
 
 ConfigFile = Annotated[str, Argument(metavar="CONFIG", help="A YAML config: a path or a URI.")]
 StoreOrConfig = Annotated[
@@ -34,7 +34,7 @@ def is_config(target: str) -> bool:
 
 
 def store_of(target: str) -> "Store":
-    from landsat_bench.config_file import load_config
-    from landsat_bench.formats.objects import open_store
+    from landsat_bench.config.file import load_config
+    from landsat_bench.storage.objects import open_store
 
     return open_store(load_config(target).store if is_config(target) else target)

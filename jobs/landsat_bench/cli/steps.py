@@ -43,11 +43,11 @@ def prepare(
     outputs: Outputs = None,
 ) -> None:
     """Step 1: plan. Prints the plan's URI and the shards to acquire."""
-    from landsat_bench.config_file import load_config
-    from landsat_bench.formats.editions import parse_as_of
-    from landsat_bench.formats.objects import rebuilding
+    from landsat_bench.config.file import load_config
+    from landsat_bench.domain.editions import parse_as_of
     from landsat_bench.formats.plan import open_plan
     from landsat_bench.prepare.step import prepare as step
+    from landsat_bench.storage.objects import rebuilding
 
     settled = load_config(
         config, {"store": store, "edition": edition, "datasets": datasets, "backbones": backbones}

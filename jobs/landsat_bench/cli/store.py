@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def stage(config: ConfigFile, store: Override = "") -> None:
     """Copy a config and its local files into the store. Prints the URI for `argo submit`."""
-    from landsat_bench.config_file import load_config
+    from landsat_bench.config.file import load_config
     from landsat_bench.manage.stage import stage as copy
 
     print(copy(load_config(config, {"store": store})))
@@ -23,8 +23,8 @@ def stage(config: ConfigFile, store: Override = "") -> None:
 @app.command()
 def status(target: StoreOrConfig, as_of: AsOf = "") -> None:
     """Show what a store holds and, for a config, what is still to do."""
-    from landsat_bench.config_file import load_config
-    from landsat_bench.formats.editions import parse_as_of
+    from landsat_bench.config.file import load_config
+    from landsat_bench.domain.editions import parse_as_of
     from landsat_bench.manage.status import holdings, still_to_do
 
     if is_config(target):
@@ -37,7 +37,7 @@ def status(target: StoreOrConfig, as_of: AsOf = "") -> None:
 def editions(target: StoreOrConfig) -> None:
     """List a store's editions, and where their results are."""
     from landsat_bench.manage.editions import list_editions
-    from landsat_bench.reduce.text import markdown
+    from landsat_bench.report.text import markdown
 
     print(markdown(list_editions(store_of(target))))
 

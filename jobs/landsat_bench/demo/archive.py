@@ -9,8 +9,8 @@ import numpy as np
 
 from landsat_bench.demo.landscape import COVERS, Landscape
 from landsat_bench.demo.scene_files import QA_CLEAR, QA_CLOUD, QA_FILL, Place, write_scene
-from landsat_bench.formats.bands import ALL_BANDS, QA_BAND
-from landsat_bench.formats.scenes import Item
+from landsat_bench.domain.bands import ALL_BANDS, QA_BAND
+from landsat_bench.domain.scenes import Item
 
 PLACE = Place(32632, 420_015, 5_380_005, 512)
 CHIP = 22

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from landsat_bench.formats.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET
-from landsat_bench.formats.chips import Pixels
+from landsat_bench.domain.arrays import Pixels
+from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET
 
 # Reflectance in percent for SR_B1 to SR_B7, then a stand-in for ST_B10, and how rough the cover is.
 COVERS = {

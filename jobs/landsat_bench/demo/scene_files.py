@@ -12,9 +12,9 @@ import numpy as np
 import tifffile
 from pyproj import Transformer
 
-from landsat_bench.formats.bands import ASSET_KEYS, PIXEL_METRES
-from landsat_bench.formats.chips import Pixels
-from landsat_bench.formats.scenes import SIMULATED, Item
+from landsat_bench.domain.arrays import Pixels
+from landsat_bench.domain.bands import ASSET_KEYS, PIXEL_METRES
+from landsat_bench.domain.scenes import SIMULATED, Item
 
 TILE = 256
 TIEPOINT_TAG, GEO_KEYS_TAG = 33922, 34735

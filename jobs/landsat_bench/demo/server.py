@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import shapely
 from aiohttp import web
 
-from landsat_bench.formats.scenes import Item
+from landsat_bench.domain.scenes import Item
 
 STAC = "https://api.stacspec.org/v1.0.0"
 
@@ -49,7 +49,9 @@ def application(archive: Archive, *, query: bool = True, middlewares: Any = ()) 
     """Without `query`, a search that uses that extension finds nothing, as on some real servers."""
 
     async def landing(request: web.Request) -> web.Response:
-        classes = [f"{STAC}/core", f"{STAC}/item-search", *[f"{STAC}/item-search#query"] * query]
+        classes = [f"{STAC}/core", f"{STAC}/item-search"]
+        if query:
+            classes.append(f"{STAC}/item-search#query")
         links = [
             {
                 "rel": "search",
@@ -81,14 +83,10 @@ def application(archive: Archive, *, query: bool = True, middlewares: Any = ()) 
         if "query" in body:
             items = [item for item in items if query and _matches(item, body["query"])]
         start, stop = body.get("token", 0), body.get("token", 0) + body.get("limit", 10)
-        links = [
-            {
-                "rel": "next",
-                "method": "POST",
-                "href": str(request.url),
-                "body": body | {"token": stop},
-            }
-        ] * (stop < len(items))
+        links = []
+        if stop < len(items):
+            rest = body | {"token": stop}
+            links.append({"rel": "next", "method": "POST", "href": str(request.url), "body": rest})
         return web.json_response(
             {"type": "FeatureCollection", "features": items[start:stop], "links": links}
         )

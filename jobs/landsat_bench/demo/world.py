@@ -25,8 +25,8 @@ from landsat_bench.demo.scene_files import (
     projection,
     stac_item,
 )
-from landsat_bench.formats.bands import PIXEL_METRES, QA_BAND, SR_BANDS
-from landsat_bench.formats.scenes import Item
+from landsat_bench.domain.bands import PIXEL_METRES, QA_BAND, SR_BANDS
+from landsat_bench.domain.scenes import Item
 
 SIDE = 7680
 # Centres are this far apart, so neighbouring scenes overlap as real ones do.

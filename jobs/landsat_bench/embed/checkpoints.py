@@ -9,10 +9,10 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from landsat_bench.domain.backbones import Backbone
 from landsat_bench.errors import InputError, first_few
-from landsat_bench.formats import objects
-from landsat_bench.formats.backbones import Backbone
-from landsat_bench.store import Store
+from landsat_bench.storage import objects
+from landsat_bench.storage.store import Store
 
 State = dict[str, Tensor]
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 import torch
 from torch import nn
 
+from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.checkpoints import state_digest
 from landsat_bench.embed.preprocess import pool
 from landsat_bench.errors import InputError
-from landsat_bench.formats.backbones import Backbone
-from landsat_bench.formats.objects import make_key
+from landsat_bench.storage.keys import make_key
 
 
 def freeze(model: object, backbone: Backbone) -> tuple[nn.Module, Backbone]:

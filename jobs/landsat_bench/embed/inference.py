@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from landsat_bench.config import Config
+from landsat_bench.config.schema import Config
+from landsat_bench.domain.arrays import Features, Pixels
+from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.checkpoints import state_digest
 from landsat_bench.embed.preprocess import Preprocess, pool
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.errors import BenchError, InputError
-from landsat_bench.formats.backbones import Backbone
-from landsat_bench.formats.chips import Pixels
-from landsat_bench.formats.embeddings import Features
 from landsat_bench.progress import Advance, log
 
 # For 224 px. A CPU is fastest while a batch fits its cache; a GPU starts high and halves on demand.

@@ -14,13 +14,12 @@ import torch
 from timm.models import adapt_input_conv
 from torch import Tensor, nn
 
-from landsat_bench import files
+from landsat_bench.domain.backbones import Backbone
+from landsat_bench.domain.bands import MICROMETRES
 from landsat_bench.embed.checkpoints import load_strictly, read_state
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.formats import objects
-from landsat_bench.formats.backbones import Backbone
-from landsat_bench.formats.bands import MICROMETRES
-from landsat_bench.store import Store
+from landsat_bench.storage import files, objects
+from landsat_bench.storage.store import Store
 
 SATLAS_BANDS = 11
 

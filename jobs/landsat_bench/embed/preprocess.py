@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from landsat_bench.domain.backbones import Backbone, Scaling
 from landsat_bench.errors import InputError
-from landsat_bench.formats.backbones import Backbone, Scaling
 
 
 class Preprocess(nn.Module):

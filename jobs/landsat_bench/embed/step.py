@@ -8,18 +8,19 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from landsat_bench.config import Config
+from landsat_bench.config.schema import Config
+from landsat_bench.domain.arrays import Features, Pixels
+from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.zonal import ZonalStats
 from landsat_bench.errors import BenchError, InputError
-from landsat_bench.formats import objects
-from landsat_bench.formats.backbones import Backbone
 from landsat_bench.formats.blocks import StoredBlock
-from landsat_bench.formats.chips import Pixels, read_block, stacks
-from landsat_bench.formats.embeddings import Embeddings, Features, find_embeddings
+from landsat_bench.formats.chips import read_block, stacks
+from landsat_bench.formats.embeddings import Embeddings, find_embeddings
 from landsat_bench.formats.manifest import Manifests
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.progress import Advance, log, progress
-from landsat_bench.store import Store
+from landsat_bench.storage import objects
+from landsat_bench.storage.store import Store
 
 # Small blocks are embedded together, so that a GPU gets full batches.
 PACK_BYTES, PACK_CHIPS = 96 << 20, 8192

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from landsat_bench.formats.chips import Pixels
-from landsat_bench.formats.embeddings import Features
+from landsat_bench.domain.arrays import Features, Pixels
 from landsat_bench.progress import Advance
 
 CACHE_BYTES = 1 << 18

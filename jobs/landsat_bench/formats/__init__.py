@@ -1,1 +1,1 @@
-"""What the steps hand each other. docs/store.md describes every format."""
+"""The stored records, which the steps hand each other. docs/store.md describes each."""

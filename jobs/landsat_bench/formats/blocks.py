@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 
-from landsat_bench.formats import objects
-from landsat_bench.store import Store
+from landsat_bench.storage import objects
+from landsat_bench.storage.keys import Record, derived_key, key_of
+from landsat_bench.storage.store import Store
 
 
-class StoredBlock(objects.Record):
+class StoredBlock(Record):
     """The objects of one block. Their rows are in the same order."""
 
     chips: str
@@ -24,14 +25,14 @@ class BlockIndex:
     def __init__(self, store: Store) -> None:
         self._copies = defaultdict(list)
         for name in reversed(objects.newest_first(store, "chips")):
-            self._copies[objects.key_of(name)].append(name)
+            self._copies[key_of(name)].append(name)
         self._provenance = objects.index(store, "provenance")
         self._resized = objects.index(store, "resized")
 
     def find(self, key: str, *, large: bool) -> StoredBlock | None:
         for chips in self._copies.get(key, []):
-            provenance = self._provenance.get(objects.derived_key(chips))
-            resized = self._resized.get(objects.derived_key(chips)) if large else None
+            provenance = self._provenance.get(derived_key(chips))
+            resized = self._resized.get(derived_key(chips)) if large else None
             if provenance and (resized or not large):
                 return StoredBlock(chips=chips, provenance=provenance, resized=resized)
         return None

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from landsat_bench.formats import objects, parquet
-from landsat_bench.store import Store
-
-Pixels = NDArray[np.uint16]
+from landsat_bench.domain.arrays import Pixels
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import derived_key
+from landsat_bench.storage.store import Store
 
 LARGE_CHIP = 448
 RESIZED_SIDE = 224
@@ -72,14 +72,10 @@ def save_block(
         pixels = [None if chip is None else _resize(chip) for chip in pixels]
         sides = [RESIZED_SIDE] * len(chips)
         sizes = pa.table({"id": table["id"], "height": sides, "width": sides})
-        objects.save(
-            store, "resized", objects.derived_key(name), "parquet", _encode(sizes, pixels, about)
-        )
+        objects.save(store, "resized", derived_key(name), "parquet", _encode(sizes, pixels, about))
     for column, values in _moments(pixels, len(bands)).items():
         table = table.append_column(column, parquet.from_matrix(values))
-    parquet.save_table(
-        store, "provenance", objects.derived_key(name), table, scenes=scenes, **about
-    )
+    parquet.save_table(store, "provenance", derived_key(name), table, scenes=scenes, **about)
 
 
 def _encode(table: pa.Table, pixels: Sequence[Pixels | None], about: dict[str, Any]) -> memoryview:
@@ -93,7 +89,7 @@ def _encode(table: pa.Table, pixels: Sequence[Pixels | None], about: dict[str, A
                 field, _cells(pixels[first : first + rows])
             )
 
-    # Pages that are never written cost no memory, so the bound can be generous.
+    # Reserve generously: the OS commits only the pages that we write.
     most_bytes = 2 * (sum(chip.nbytes for chip in pixels if chip is not None) + table.nbytes) + (
         32 << 20
     )

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from landsat_bench.domain.arrays import Features
+from landsat_bench.domain.backbones import Backbone, Precision
 from landsat_bench.errors import BenchError
-from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.backbones import Backbone, Precision
 from landsat_bench.formats.blocks import StoredBlock
 from landsat_bench.formats.manifest import Manifest, Manifests
 from landsat_bench.formats.plan import Plan, PlannedDataset
-from landsat_bench.store import Store
-
-Features = NDArray[np.float32]
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import derived_key, make_key
+from landsat_bench.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def find_embeddings(
                 update={"scaling": (paper or manifest).z_score(backbone.bands)}
             )
         precision: Precision = "auto" if backbone.family == "zonal" else plan.config.precision
-        folder = f"embeddings/{objects.make_key(backbone.identity(), precision)}"
+        folder = f"embeddings/{make_key(backbone.identity(), precision)}"
         found.append(
             Embeddings(backbone, folder, objects.index(manifests.store, folder), manifest, paper)
         )
@@ -128,4 +127,4 @@ def _filled(manifest: Manifest) -> dict[StoredBlock, int]:
 
 
 def _key(block: StoredBlock) -> str:
-    return objects.derived_key(block.chips)
+    return derived_key(block.chips)

@@ -2,17 +2,17 @@
 
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
+from landsat_bench.domain.backbones import Scaling
+from landsat_bench.domain.labels import Labelling
 from landsat_bench.errors import DamagedError
-from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.backbones import Scaling
 from landsat_bench.formats.blocks import BlockIndex, StoredBlock
-from landsat_bench.formats.objects import Document, Record
 from landsat_bench.formats.plan import Layout, PlannedDataset
-from landsat_bench.formats.samples import Labelling
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import Record, digest_of, make_key
+from landsat_bench.storage.objects import Document
+from landsat_bench.storage.store import Store
 
 
 class SplitCount(Record):
@@ -48,21 +48,6 @@ class Manifest(Document):
         return parquet.load_table(store, self.table, columns).to_pandas()
 
 
-def is_scored(table: pd.DataFrame, labelling: Labelling) -> "pd.Series[bool]":
-    """The samples that count in their split, whether or not they have a chip."""
-    return table["split"].notna() & (table["primary"] | (labelling.mode != "static"))
-
-
-def label_matrix(labels: "pd.Series", classes: int) -> np.typing.NDArray[np.bool_]:
-    lists = labels.to_list()
-    matrix = np.zeros((len(lists), classes), bool)
-    if lists:
-        matrix[np.repeat(np.arange(len(lists)), list(map(len, lists))), np.concatenate(lists)] = (
-            True
-        )
-    return matrix
-
-
 class Manifests:
     """Finds the manifest of a planned dataset from listings of the store."""
 
@@ -81,7 +66,7 @@ class Manifests:
         blocks = self.stored_blocks(layout)
         if None in blocks:
             return None
-        return objects.make_key(objects.digest_of(dataset.samples), blocks)
+        return make_key(digest_of(dataset.samples), blocks)
 
     def name(self, dataset: PlannedDataset, layout: str) -> str | None:
         return self._manifests.get(self.key(dataset, layout) or "")

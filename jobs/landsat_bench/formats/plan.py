@@ -2,14 +2,15 @@
 
 from datetime import date
 
-from landsat_bench.config import Config
+from landsat_bench.config.schema import Config
+from landsat_bench.domain.backbones import Backbone
+from landsat_bench.domain.editions import edition_name
+from landsat_bench.domain.labels import Labelling
+from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import InputError
-from landsat_bench.formats.backbones import Backbone
-from landsat_bench.formats.editions import edition_name
-from landsat_bench.formats.objects import NAME, Document, Record, newest_first, open_store
-from landsat_bench.formats.rules import Rules
-from landsat_bench.formats.samples import Labelling
-from landsat_bench.store import Store
+from landsat_bench.storage.keys import Record
+from landsat_bench.storage.objects import NAME, Document, newest_first, open_store
+from landsat_bench.storage.store import Store
 
 # A shard's table: the samples of its blocks, in the order of the blocks, with the edition's dates.
 TARGET_COLUMNS = ["id", "lon", "lat", "start", "end", "geometry"]

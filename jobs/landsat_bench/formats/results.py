@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-
 from landsat_bench.errors import BenchError, InputError, first_few
-from landsat_bench.formats import objects
-from landsat_bench.formats.objects import Document, Record
-from landsat_bench.store import Store
+from landsat_bench.storage import objects
+from landsat_bench.storage.keys import Record
+from landsat_bench.storage.objects import Document
+from landsat_bench.storage.store import Store
 
 COLUMNS = [
     *("edition", "dataset", "backbone", "protocol", "probe", "metric"),
@@ -83,14 +82,3 @@ def write_files(contents: dict[str, bytes], out: Path) -> None:
     for file, content in contents.items():
         (out / file).parent.mkdir(parents=True, exist_ok=True)
         (out / file).write_bytes(content)
-
-
-def to_csv(table: pd.DataFrame) -> bytes:
-    """CSV in which no text can start a spreadsheet formula."""
-    formula = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
-    table = table.copy()
-    for name in table.select_dtypes(["object", "string"]):
-        table[name] = table[name].map(
-            lambda cell: f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
-        )
-    return str(table.to_csv(index=False, lineterminator="\n")).encode()

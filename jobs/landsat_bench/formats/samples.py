@@ -1,16 +1,9 @@
 """Sample tables: where and when each sample is, and its labels."""
 
-from typing import Literal
-
 import pyarrow as pa
 
-from landsat_bench.formats.objects import Record
-
-Mode = Literal["samples", "static", "time-series"]
-SPLITS = ("train", "val", "test")
-LARGEST_CHIP = 4096
-MOST_SAMPLES = 10_000_000
-MOST_CLASSES = 2000
+from landsat_bench.domain.labels import Labelling
+from landsat_bench.storage import parquet
 
 SCHEMA = pa.schema(
     {
@@ -29,12 +22,5 @@ SCHEMA = pa.schema(
 )
 
 
-class Labelling(Record):
-    """What a sample table says of itself. `labels` are positions in `classes`."""
-
-    classes: list[str]
-    multi_label: bool
-    mode: Mode = "samples"
-    # The paper's dataset that these samples and splits are, in full.
-    same_as: str | None = None
-    notes: tuple[str, ...] = ()
+def labelling_of(schema: pa.Schema) -> Labelling:
+    return Labelling.model_validate(parquet.about(schema)["labelling"])

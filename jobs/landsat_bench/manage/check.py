@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from landsat_bench.config import BackboneConfig, Config
+from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
+from landsat_bench.domain.arrays import Pixels
+from landsat_bench.domain.backbones import Scaling
 from landsat_bench.embed.step import check_finite, encode, make_encoder, stacked
 from landsat_bench.errors import BenchError, InputError, ServiceError
-from landsat_bench.formats.backbones import Scaling
-from landsat_bench.formats.chips import Pixels, read_rows
-from landsat_bench.formats.lookup import find_dataset, with_chips
-from landsat_bench.formats.objects import open_store
+from landsat_bench.formats.chips import read_rows
 from landsat_bench.prepare import backbones
+from landsat_bench.readers.lookup import find_dataset, with_chips
 from landsat_bench.reduce.task import is_collapsed
-from landsat_bench.store import Store
+from landsat_bench.storage.objects import open_store
+from landsat_bench.storage.store import Store
 
 CHIPS = 16
 # Scaled inputs beyond this are nearly always digital numbers that missed their scaling.

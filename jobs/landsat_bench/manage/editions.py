@@ -4,7 +4,7 @@ import pandas as pd
 
 from landsat_bench.formats.plan import plans
 from landsat_bench.formats.results import runs
-from landsat_bench.store import Store
+from landsat_bench.storage.store import Store
 
 
 def list_editions(store: Store) -> pd.DataFrame:

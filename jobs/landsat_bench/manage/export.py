@@ -12,20 +12,21 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from landsat_bench.config import Config
+from landsat_bench.config.schema import Config
+from landsat_bench.domain.arrays import Pixels
+from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, THERMAL_BAND
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.files import make_folder
-from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, THERMAL_BAND
-from landsat_bench.formats.chips import Pixels
-from landsat_bench.formats.lookup import native_chips
 from landsat_bench.formats.manifest import Manifest, Manifests
 from landsat_bench.formats.plan import open_plan
-from landsat_bench.formats.results import to_csv
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.seal import ensure_manifest
 from landsat_bench.progress import progress
-from landsat_bench.store import Store
+from landsat_bench.readers.lookup import native_chips
+from landsat_bench.report.text import to_csv
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.files import make_folder
+from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.store import Store
 
 TAGS = (
     "id",
@@ -91,7 +92,7 @@ def file_names(ids: list[str]) -> list[str]:
             or len(stem.encode()) > LONGEST_NAME
             or WINDOWS_DEVICE.match(stem)
         ):
-            stem = f"{quote(stem, safe='%').replace('.', '_')[:LONGEST_NAME]}~{objects.make_key(sample_id)}"
+            stem = f"{quote(stem, safe='%').replace('.', '_')[:LONGEST_NAME]}~{make_key(sample_id)}"
         names.append(f"{stem}.tif")
     return names
 

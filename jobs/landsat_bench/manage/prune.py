@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.manifest import Manifest, Manifests
 from landsat_bench.formats.plan import Layout, PlannedDataset, plans
 from landsat_bench.formats.results import Run
 from landsat_bench.manage.editions import list_editions
-from landsat_bench.store import Entry, Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import derived_key, key_of
+from landsat_bench.storage.store import Entry, Store
 
 # A store may share its folder with other files, which are never touched.
 OWN_FILES = re.compile(r"(damaged/)?(reports/[\w-]+/[0-9a-f]{24}|staged/[0-9a-f]{64})/")
@@ -67,7 +68,7 @@ def prune(
         and not (
             objects.NAME.fullmatch(entry.name)
             and not entry.name.startswith("damaged/")
-            and objects.key_of(entry.name) in keys
+            and key_of(entry.name) in keys
         )
     ]
     if not dry_run:
@@ -105,9 +106,7 @@ def _used(store: Store, kept: list[str]) -> tuple[set[str | None], set[str]]:
         manifest = manifests.name(dataset, layout)
         names |= {layout, manifest, manifest and Manifest.load(store, manifest).table}
     keys |= {
-        objects.derived_key(name)
-        for name in objects.newest_first(store, "chips")
-        if objects.key_of(name) in keys
+        derived_key(name) for name in objects.newest_first(store, "chips") if key_of(name) in keys
     }
     for name in objects.newest_first(store, "runs"):
         if (run := Run.load(store, name)).edition in kept:
@@ -122,12 +121,8 @@ def forget_missing(store: Store) -> int:
         lambda name: parquet.load_table(store, name, ["status"])["status"].unique().to_pylist(),
         names,
     )
-    keys = {
-        objects.key_of(name)
-        for name, found in zip(names, statuses, strict=True)
-        if "missing" in found
-    }
+    keys = {key_of(name) for name, found in zip(names, statuses, strict=True) if "missing" in found}
     store.delete(
-        [name for name in objects.newest_first(store, "chips") if objects.derived_key(name) in keys]
+        [name for name in objects.newest_first(store, "chips") if derived_key(name) in keys]
     )
     return len(keys)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import yaml
 
-from landsat_bench import files
-from landsat_bench.config import BackboneConfig, Config, DatasetConfig
+from landsat_bench.config.catalog_file import read_scenes
+from landsat_bench.config.schema import BackboneConfig, Config, DatasetConfig
 from landsat_bench.errors import InputError
-from landsat_bench.formats import objects
-from landsat_bench.formats.scenes import read_scenes
-from landsat_bench.network import redact
 from landsat_bench.prepare import backbones, sources
 from landsat_bench.prepare.tables import stored_samples
-from landsat_bench.store import Store
+from landsat_bench.storage import files, objects
+from landsat_bench.storage.keys import sha256
+from landsat_bench.storage.network import redact
+from landsat_bench.storage.store import Store
 
 
 def stage(config: Config) -> str:
@@ -44,7 +44,7 @@ def stage(config: Config) -> str:
     text = yaml.safe_dump(
         staged.model_dump(mode="json", exclude_none=True), sort_keys=False
     ).encode()
-    return _put(store, objects.sha256(text), "bench.yaml", text)
+    return _put(store, sha256(text), "bench.yaml", text)
 
 
 def _put(store: Store, digest: str, file_name: str, content: Path | bytes) -> str:

@@ -5,14 +5,14 @@ from datetime import date
 
 import pandas as pd
 
-from landsat_bench.config import Config
+from landsat_bench.config.schema import Config
 from landsat_bench.formats.embeddings import find_embeddings
 from landsat_bench.formats.manifest import Manifests
 from landsat_bench.formats.plan import Layout, Plan, PlannedDataset
 from landsat_bench.prepare import backbones
 from landsat_bench.prepare.step import make_plan, requester_pays_notice
-from landsat_bench.reduce.text import markdown
-from landsat_bench.store import Store
+from landsat_bench.report.text import markdown
+from landsat_bench.storage.store import Store
 
 
 def size_text(size: float) -> str:

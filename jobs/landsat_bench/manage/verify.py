@@ -2,17 +2,17 @@
 
 from itertools import compress
 
-from landsat_bench import files
 from landsat_bench.errors import DamagedError
-from landsat_bench.formats import objects
 from landsat_bench.formats.results import runs
-from landsat_bench.store import Store
+from landsat_bench.storage import files, objects
+from landsat_bench.storage.keys import digest_of
+from landsat_bench.storage.store import Store
 
 
 def verify(store: Store) -> tuple[int, list[str]]:
     """How many objects were read, and the damaged ones, which are set aside for a run to rebuild."""
     names = [entry.name for entry in store.entries("") if not entry.name.startswith("damaged/")]
-    digests = {name: objects.digest_of(name) for name in names if objects.NAME.fullmatch(name)}
+    digests = {name: digest_of(name) for name in names if objects.NAME.fullmatch(name)}
     digests |= {name: staged[1] for name in names if (staged := files.STAGED.match(name))}
     damaged = _damaged(store, digests)
     # A report's digests are in its run, which is now known to be sound.

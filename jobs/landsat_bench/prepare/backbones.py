@@ -6,15 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from landsat_bench import files
-from landsat_bench.config import BackboneConfig, Config
+from landsat_bench.config.schema import BackboneConfig, Config
+from landsat_bench.domain.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Backbone
+from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.errors import BenchError, InputError, ServiceError
-from landsat_bench.formats import objects
-from landsat_bench.formats.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Backbone
-from landsat_bench.formats.bands import SR_BANDS
-from landsat_bench.network import redact
 from landsat_bench.progress import log
-from landsat_bench.store import Store
+from landsat_bench.storage import files, objects
+from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.network import redact
+from landsat_bench.storage.store import Store
 
 BUILT_IN_WEIGHTS = {backbone.weights for backbone in BUILT_IN.values()}
 SSL4EO_ENUMS = {"ResNet18": "resnet18", "ResNet50": "resnet50", "ViTSmall16": "vit-s16"}
@@ -78,9 +78,9 @@ def declared(entry: BackboneConfig) -> dict[str, Any]:
 
 
 def check_inputs(backbone: Backbone, config: Config) -> None:
-    for band in set(backbone.bands) - set(config.bands):
+    if absent := [band for band in backbone.bands if band not in config.bands]:
         raise InputError(
-            f"Backbone {backbone.name!r} reads {band}, which is not acquired. Set `thermal: true`."
+            f"Backbone {backbone.name!r} reads {absent[0]}, which is not acquired. Set `thermal: true`."
         )
     if backbone.family == "satlas" and backbone.bands != SR_BANDS:
         raise InputError(
@@ -187,7 +187,7 @@ def _stored(store: Store, folder: str, source: str, sha256: str | None, *, dry: 
         or files.STAGED.search(source)
         or re.match(r"hf://.*@[0-9a-f]{40}/", source)
     )
-    if pinned and (name := held.get(objects.make_key(source))):
+    if pinned and (name := held.get(make_key(source))):
         return name
     if dry and not files.is_local(source):
         return None
@@ -195,7 +195,7 @@ def _stored(store: Store, folder: str, source: str, sha256: str | None, *, dry: 
         digest = files.file_digest(path)
         if sha256 and digest != sha256:
             raise ServiceError(f"{source} arrived with SHA-256 {digest}, and not {sha256}.")
-        key = objects.make_key(source if pinned else digest)
+        key = make_key(source if pinned else digest)
         if key in held or dry:
             return held.get(key)
         return objects.save(store, folder, key, "py" if folder == "code" else "bin", path)

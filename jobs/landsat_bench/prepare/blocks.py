@@ -9,15 +9,15 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from landsat_bench.formats.bands import PIXEL_METRES
+from landsat_bench.domain.arrays import Days, Floats, Indices
+from landsat_bench.domain.bands import PIXEL_METRES
+from landsat_bench.domain.editions import target_dates
+from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.formats.chips import LARGE_CHIP
-from landsat_bench.formats.editions import Days, target_dates
-from landsat_bench.formats.objects import make_key
 from landsat_bench.formats.plan import TARGET_COLUMNS, Block
-from landsat_bench.formats.rules import LAST_STEP, Rules
-from landsat_bench.prepare.draft import METRES_PER_DEGREE, Floats, footprint_pixels
+from landsat_bench.prepare.draft import METRES_PER_DEGREE, footprint_pixels
+from landsat_bench.storage.keys import make_key
 
-Rows = NDArray[np.intp]
 # What a catalogue adds to a block's key, given its places and its widest window.
 CatalogKey = Callable[[Floats, Floats, np.datetime64, np.datetime64], object]
 
@@ -75,11 +75,11 @@ def divide(
 
 def _groups(
     lon: Floats, lat: Floats, end: Days, large: NDArray[np.bool_], weight: Floats
-) -> Iterator[Rows]:
+) -> Iterator[Indices]:
     code = _z_order(lon, lat)
     month = end.astype("datetime64[M]").astype(np.int64)
 
-    def split(rows: Rows, level: int) -> Iterator[Rows]:
+    def split(rows: Indices, level: int) -> Iterator[Indices]:
         if weight[rows].sum() <= BLOCK_BYTES or len(rows) == 1:
             yield np.sort(rows)
         elif level == DEPTH:  # Many samples of one spot.
@@ -97,7 +97,7 @@ def _groups(
         yield from split(rows, int(level[rows[0]]))
 
 
-def _runs(rows: Rows, *keys: NDArray[np.generic]) -> list[Rows]:
+def _runs(rows: Indices, *keys: NDArray[np.generic]) -> list[Indices]:
     changes = np.any([key[1:] != key[:-1] for key in keys], axis=0)
     return np.split(rows, np.flatnonzero(changes) + 1)
 

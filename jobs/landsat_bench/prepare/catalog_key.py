@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from landsat_bench import files
-from landsat_bench.config import CatalogConfig
-from landsat_bench.formats.rules import Rules
-from landsat_bench.formats.scenes import Scene, read_scenes
-from landsat_bench.network import redact
+from landsat_bench.config.catalog_file import read_scenes
+from landsat_bench.config.schema import CatalogConfig
+from landsat_bench.domain.arrays import Floats
+from landsat_bench.domain.rules import Rules
+from landsat_bench.domain.scenes import Scene
 from landsat_bench.prepare.blocks import CatalogKey
-from landsat_bench.prepare.draft import Floats
+from landsat_bench.storage import files
+from landsat_bench.storage.network import redact
 
 
 class CatalogIdentity:

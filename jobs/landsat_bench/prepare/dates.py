@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
-from landsat_bench.formats.editions import Days
+from landsat_bench.domain.arrays import Days
 
 ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d[\d:.+-]*Z?)?")
 YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?\d{4}")

@@ -9,15 +9,15 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
+from landsat_bench.domain.arrays import Floats
+from landsat_bench.domain.bands import PIXEL_METRES
+from landsat_bench.domain.labels import MOST_CLASSES, Labelling
 from landsat_bench.errors import InputError
-from landsat_bench.formats import parquet, samples
-from landsat_bench.formats.bands import PIXEL_METRES
-from landsat_bench.formats.samples import Labelling
+from landsat_bench.formats import samples
 
 # Joins a sample's labels into one text, so that millions of rows share a few thousand values.
 LABEL_JOINER = "\x1f"
 METRES_PER_DEGREE = 111_320
-Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Draft:
         codes, texts = pd.factorize(frame["labels"])
         label_sets = [set(text.split(LABEL_JOINER)) - {""} for text in texts]
         classes = self.classes or sorted(set().union(*label_sets))
-        if len(classes) > samples.MOST_CLASSES:
+        if len(classes) > MOST_CLASSES:
             raise InputError(
-                f"{source} has {len(classes):,} classes, and the limit is {samples.MOST_CLASSES:,}."
+                f"{source} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}."
                 " Check the label column."
             )
         positions = {name: position for position, name in enumerate(classes)}
@@ -68,10 +68,6 @@ def _earliest(frame: pd.DataFrame) -> NDArray[np.bool_]:
         return np.ones(len(frame), bool)
     later = frame.sort_values(["start", "id"])["location"].duplicated()
     return np.asarray(~later.reindex(frame.index))
-
-
-def labelling_of(schema: pa.Schema) -> Labelling:
-    return Labelling.model_validate(parquet.about(schema)["labelling"])
 
 
 def to_lon_lat(geometries: NDArray[Any], crs: Any) -> tuple[NDArray[Any], Floats, Floats]:

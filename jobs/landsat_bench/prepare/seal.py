@@ -4,14 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from landsat_bench.domain.labels import is_scored
 from landsat_bench.errors import BenchError, DamagedError, InputError
-from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.blocks import StoredBlock
 from landsat_bench.formats.embeddings import find_embeddings
-from landsat_bench.formats.manifest import Manifest, Manifests, SplitCount, is_scored
+from landsat_bench.formats.manifest import Manifest, Manifests, SplitCount
 from landsat_bench.formats.plan import Plan, PlannedDataset, open_plan
 from landsat_bench.progress import log
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.store import Store
 
 MOMENTS = ["band_count", "band_sum", "band_squares"]
 

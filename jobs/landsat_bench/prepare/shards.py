@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from landsat_bench.formats import objects, parquet
+from landsat_bench.domain.rules import Rules
 from landsat_bench.formats.plan import Block, Shard, ShardWork
-from landsat_bench.formats.rules import Rules
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.store import Store
 
 SHARD_BYTES = 3 << 30
 # Argo keeps every pod's status in one object of at most 1 MiB.
@@ -32,9 +33,7 @@ def save_shards(store: Store, missing: Sequence[MissingBlocks]) -> list[Shard]:
     def save(shard: MissingBlocks) -> Shard:
         work = ShardWork(rules=shard.rules, blocks=shard.blocks).model_dump(mode="json")
         return Shard(
-            targets=parquet.save_table(
-                store, "shards", objects.make_key(work), shard.targets, work=work
-            ),
+            targets=parquet.save_table(store, "shards", make_key(work), shard.targets, work=work),
             samples=len(shard.targets),
             fetch_bytes=sum(block.fetch_bytes for block in shard.blocks),
         )

@@ -5,9 +5,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from landsat_bench.config import DatasetConfig
+from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain.labels import SPLITS, Labelling
 from landsat_bench.errors import InputError
-from landsat_bench.formats.samples import SPLITS, Labelling
 from landsat_bench.prepare.draft import METRES_PER_DEGREE
 from landsat_bench.progress import log
 

@@ -5,15 +5,13 @@ from datetime import date
 
 import numpy as np
 
-from landsat_bench.config import Config, DatasetConfig
+from landsat_bench.config.schema import Config, DatasetConfig
+from landsat_bench.domain.backbones import Backbone
+from landsat_bench.domain.editions import Edition, edition_name, parse_as_of
+from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import InputError
-from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.backbones import Backbone
 from landsat_bench.formats.blocks import BlockIndex
-from landsat_bench.formats.editions import Edition, edition_name, parse_as_of
 from landsat_bench.formats.plan import TARGET_COLUMNS, Layout, Plan, PlannedDataset
-from landsat_bench.formats.rules import Rules
-from landsat_bench.network import redact
 from landsat_bench.prepare import backbones
 from landsat_bench.prepare.blocks import divide
 from landsat_bench.prepare.catalog_key import CatalogIdentity
@@ -21,7 +19,10 @@ from landsat_bench.prepare.shards import MissingBlocks, save_shards
 from landsat_bench.prepare.sources.published import import_chips
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.progress import log
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import digest_of, make_key
+from landsat_bench.storage.network import redact
+from landsat_bench.storage.store import Store
 
 
 def prepare(config: Config, as_of: date, *, extra: Sequence[Backbone] = ()) -> str:
@@ -32,7 +33,7 @@ def prepare(config: Config, as_of: date, *, extra: Sequence[Backbone] = ()) -> s
     )
     if plan.shards and config.catalog.requester_pays:
         log.warning("%s", requester_pays_notice(plan))
-    return f"{store.uri}/{plan.save_as_newest(store, 'plans', objects.make_key(plan))}"
+    return f"{store.uri}/{plan.save_as_newest(store, 'plans', make_key(plan))}"
 
 
 def make_plan(
@@ -117,8 +118,8 @@ class _Planner:
             chip_size=dataset.side,
             max_chip_cloud=config.max_chip_cloud,
         )
-        key = objects.make_key(
-            objects.digest_of(samples),
+        key = make_key(
+            digest_of(samples),
             rules,
             edition_name(edition, self._as_of),
             self._catalog.whole,

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from landsat_bench.domain.labels import MOST_SAMPLES
 from landsat_bench.errors import InputError
-from landsat_bench.formats.samples import MOST_SAMPLES
 
 COLUMNS = ("id", "lon", "lat", "geometry", "time", "label", "labels", "split", "location")
 ALIASES = {

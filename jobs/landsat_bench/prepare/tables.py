@@ -2,17 +2,17 @@
 
 import pyarrow as pa
 
-from landsat_bench import files
-from landsat_bench.config import Config, DatasetConfig
-from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.samples import Labelling
-from landsat_bench.network import redact
+from landsat_bench.config.schema import Config, DatasetConfig
+from landsat_bench.domain.labels import Labelling
+from landsat_bench.formats.samples import labelling_of
 from landsat_bench.prepare import sources
-from landsat_bench.prepare.draft import labelling_of
 from landsat_bench.prepare.splits import arrange, check_splits
 from landsat_bench.prepare.user_table import read_samples
 from landsat_bench.progress import log
-from landsat_bench.store import Store
+from landsat_bench.storage import files, objects, parquet
+from landsat_bench.storage.keys import digest_of, make_key
+from landsat_bench.storage.network import redact
+from landsat_bench.storage.store import Store
 
 
 def stored_samples(store: Store, dataset: DatasetConfig, config: Config) -> tuple[str, Labelling]:
@@ -40,11 +40,11 @@ def stored_samples(store: Store, dataset: DatasetConfig, config: Config) -> tupl
 
     if dataset.samples:
         with files.local_copy(dataset.samples) as path:
-            key = objects.make_key(files.file_digest(path) if path.is_file() else None, options)
+            key = make_key(files.file_digest(path) if path.is_file() else None, options)
             name = held.get(key) or save(key, read_samples(path, source, dataset).to_table(source))
     else:
         whole = sources.stored_table(store, dataset)
-        key = objects.make_key(objects.digest_of(whole), options)
+        key = make_key(digest_of(whole), options)
         if not (name := held.get(key, "")):
             table = parquet.load_table(store, whole)
             name = save(key, (table, labelling_of(table.schema)))

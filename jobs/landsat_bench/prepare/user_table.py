@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from landsat_bench.config import DatasetConfig
+from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain.labels import LARGEST_CHIP
 from landsat_bench.errors import InputError, first_few
-from landsat_bench.formats.samples import LARGEST_CHIP
 from landsat_bench.prepare.dates import parse_times
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft, footprint_pixels, to_lon_lat
 from landsat_bench.prepare.table_file import read_table

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from landsat_bench.config import Probe
-from landsat_bench.reduce.knn import Matrix
-from landsat_bench.reduce.metrics import headline
-from landsat_bench.reduce.probes import Fitted
+from landsat_bench.config.schema import Probe
+from landsat_bench.domain.arrays import Matrix
+from landsat_bench.probes.fit import Fitted
+from landsat_bench.probes.metrics import headline
 from landsat_bench.reduce.task import Inputs, Task
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from landsat_bench.formats import parquet
+from landsat_bench.domain.arrays import Floats
 from landsat_bench.formats.results import COLUMNS
-from landsat_bench.reduce.logistic import Floats
-from landsat_bench.reduce.metrics import interval
+from landsat_bench.probes.metrics import interval
 from landsat_bench.reduce.task import Task
+from landsat_bench.storage import parquet
 
 CLASS_COLUMNS = ["edition", "dataset", "backbone", "protocol", "probe", "class", "metric", "value"]
 

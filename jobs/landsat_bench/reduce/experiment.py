@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from landsat_bench.config import Probe
-from landsat_bench.formats import objects, parquet
-from landsat_bench.formats.backbones import BASELINES
+from landsat_bench.config.schema import Probe
+from landsat_bench.domain.arrays import Matrix
+from landsat_bench.domain.backbones import BASELINES
 from landsat_bench.formats.embeddings import find_embeddings, load_features
 from landsat_bench.formats.manifest import Manifests
 from landsat_bench.formats.plan import Plan, PlannedDataset
+from landsat_bench.probes.fit import fit_prior
+from landsat_bench.probes.metrics import headline
 from landsat_bench.reduce.curves import label_efficiency
 from landsat_bench.reduce.drift import drift, in_both
 from landsat_bench.reduce.evaluate import predictions_table, summarise
-from landsat_bench.reduce.knn import Matrix
-from landsat_bench.reduce.metrics import headline
-from landsat_bench.reduce.probes import fit_prior
 from landsat_bench.reduce.task import MANIFEST_COLUMNS, Inputs, Task, scored_splits
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import digest_of, make_key
+from landsat_bench.storage.store import Store
 
 FOLDERS = ("scores", "predictions", "curves", "drift")
 
@@ -39,7 +40,7 @@ class Method:
 
     @property
     def identity(self) -> object:
-        return [objects.digest_of(name) for name in self.embeddings] or self.name
+        return [digest_of(name) for name in self.embeddings] or self.name
 
 
 class Results:
@@ -150,7 +151,7 @@ class Experiment:
                 classes=labelling.classes,
                 multi_label=labelling.multi_label,
             )
-            scores_key = objects.make_key(key, self._config.bootstrap)
+            scores_key = make_key(key, self._config.bootstrap)
             return (
                 self._results.get(
                     "scores",
@@ -168,7 +169,7 @@ class Experiment:
         seeds = self._config.label_seeds
         return self._results.get(
             "curves",
-            objects.make_key(self._key(method, probe), seeds),
+            make_key(self._key(method, probe), seeds),
             lambda: label_efficiency(
                 self._task,
                 self._features(self._task, method.embeddings),
@@ -182,7 +183,7 @@ class Experiment:
         """What all editions of this experiment share, where the paper's is in the store."""
         if not (self._paper and method.embeddings and method.paper_embeddings):
             return None
-        return objects.make_key(self._paper.table, method.paper_embeddings, self._settings(probe))
+        return make_key(self._paper.table, method.paper_embeddings, self._settings(probe))
 
     def drift(self, method: Method, probe: Probe) -> str:
         def compute() -> pd.DataFrame:
@@ -196,7 +197,7 @@ class Experiment:
 
         return self._results.get(
             "drift",
-            objects.make_key(self._key(method, probe), self.lineage(method, probe)),
+            make_key(self._key(method, probe), self.lineage(method, probe)),
             compute,
         )
 
@@ -212,6 +213,4 @@ class Experiment:
         return [self.dataset.labelling, config.protocol, probe, config.solver, config.seed]
 
     def _key(self, method: Method, probe: Probe) -> str:
-        return objects.make_key(
-            objects.digest_of(self.manifest.table), method.identity, self._settings(probe)
-        )
+        return make_key(digest_of(self.manifest.table), method.identity, self._settings(probe))

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from landsat_bench.config import Evaluation
+from landsat_bench.config.schema import Evaluation
+from landsat_bench.domain.arrays import Matrix
+from landsat_bench.domain.labels import MOST_CLASSES, Labelling
 from landsat_bench.errors import InputError
-from landsat_bench.formats.samples import MOST_CLASSES, Labelling
+from landsat_bench.probes.fit import fit_prior
 from landsat_bench.reduce.evaluate import results_tables, summarise
-from landsat_bench.reduce.knn import Matrix
-from landsat_bench.reduce.probes import fit_prior
 from landsat_bench.reduce.task import Inputs, Task, scored_splits
 
 

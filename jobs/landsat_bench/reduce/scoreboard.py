@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import pandas as pd
 
-from landsat_bench.formats import objects
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.results import Scored, runs
 from landsat_bench.reduce.evaluate import results_tables
 from landsat_bench.reduce.experiment import Experiment, Method, Results
-from landsat_bench.reduce.findings import Findings
 from landsat_bench.reduce.task import scored_splits
+from landsat_bench.report.findings import Findings
+from landsat_bench.storage import objects
 
 Labels = dict[str, object]
 

@@ -2,14 +2,15 @@
 
 from importlib.metadata import version
 
-from landsat_bench.formats import objects
 from landsat_bench.formats.manifest import Manifests
 from landsat_bench.formats.plan import open_plan
 from landsat_bench.formats.results import Run
 from landsat_bench.progress import progress
 from landsat_bench.reduce.experiment import Experiment, Results
 from landsat_bench.reduce.scoreboard import Scoreboard
-from landsat_bench.store import Store
+from landsat_bench.storage import objects
+from landsat_bench.storage.keys import make_key, sha256
+from landsat_bench.storage.store import Store
 
 
 def reduce(plan_uri: str) -> tuple[Store, Run]:
@@ -25,7 +26,7 @@ def reduce(plan_uri: str) -> tuple[Store, Run]:
                 advance(1)
 
     history = table.drift_history()
-    key = objects.make_key(
+    key = make_key(
         version("landsat-bench"),
         plan.config,
         plan.edition,
@@ -37,11 +38,11 @@ def reduce(plan_uri: str) -> tuple[Store, Run]:
     name = objects.index(store, "runs").get(key)
     run = Run.load(store, name) if name else None
     if run is None or len(store.entries(run.folder)) < len(run.files):
-        from landsat_bench.reduce.report import render
+        from landsat_bench.report.render import render
 
         contents = render(table.findings(experiments, history))
-        digests = {file: objects.sha256(content) for file, content in contents.items()}
-        folder = f"reports/{plan.edition}/{objects.make_key(digests)}"
+        digests = {file: sha256(content) for file, content in contents.items()}
+        folder = f"reports/{plan.edition}/{make_key(digests)}"
         objects.in_threads(lambda file: store.put(f"{folder}/{file}", contents[file]), contents)
         drift = {lineage: name for lineage, (name, _) in table.drift.items()}
         run = Run(

@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from landsat_bench.config import Evaluation, Probe
-from landsat_bench.formats.manifest import is_scored, label_matrix
-from landsat_bench.formats.samples import Labelling
-from landsat_bench.reduce.knn import Matrix
-from landsat_bench.reduce.logistic import Floats
-from landsat_bench.reduce.metrics import Metrics, Truth
-from landsat_bench.reduce.probes import Fitted, Labelled, fit_probe
+from landsat_bench.config.schema import Evaluation, Probe
+from landsat_bench.domain.arrays import Floats, Matrix, Truth
+from landsat_bench.domain.labels import Labelling, is_scored, label_matrix
+from landsat_bench.probes.fit import Fitted, Labelled, fit_probe
+from landsat_bench.probes.metrics import Metrics
 
 MANIFEST_COLUMNS = ["id", "location", "lon", "lat", "labels", "split", "primary", "status"]
 
@@ -84,8 +82,11 @@ class Inputs:
         self.collapsed = is_collapsed(train)
         standardise |= task.evaluation.protocol == "tuned"
         # Centring changes neither probe's answer and keeps float32 accurate, but SAG would take another path.
-        self._shift = mean * (standardise or task.evaluation.solver != "sag")
-        self._scale = np.where(constant | (not standardise), 1, std)
+        if standardise or task.evaluation.solver != "sag":
+            self._shift = mean
+        else:
+            self._shift = np.zeros_like(mean)
+        self._scale = np.where(constant, 1, std) if standardise else np.ones_like(std)
         self.transform(features)
 
     def transform(self, features: Matrix) -> Matrix:

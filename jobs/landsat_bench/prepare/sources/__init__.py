@@ -2,13 +2,14 @@
 
 from types import ModuleType
 
-from landsat_bench.config import DatasetConfig
+from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.errors import InputError
-from landsat_bench.formats import objects, parquet
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Source
 from landsat_bench.progress import log
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.store import Store
 
 READERS: dict[str | None, ModuleType] = {
     "eurosat-l": eurosat,
@@ -34,7 +35,7 @@ def stored_table(store: Store, dataset: DatasetConfig) -> str:
         return own  # `stage` made it.
     reader, source = READERS[dataset.paper_name], source_of(dataset)
     lists = reader.LISTS.find(dataset) if reader.LISTS else None
-    key = objects.make_key(
+    key = make_key(
         dataset.paper_name, dataset.published, source.fingerprint(), lists and lists.fingerprint()
     )
     if name := objects.index(store, "sources").get(key):

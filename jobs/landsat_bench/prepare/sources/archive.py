@@ -15,10 +15,10 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from landsat_bench import files
 from landsat_bench.errors import InputError
-from landsat_bench.network import redact
 from landsat_bench.progress import log
+from landsat_bench.storage import files
+from landsat_bench.storage.network import redact
 
 Member = tuple[PurePosixPath, bytes]
 LARGEST_MEMBER = 512 << 20

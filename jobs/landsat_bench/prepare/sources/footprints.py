@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from landsat_bench import files
 from landsat_bench.prepare.draft import to_lon_lat
 from landsat_bench.prepare.sources.archive import Source
+from landsat_bench.storage import files
 
 BOX_COLUMNS = ["crs", "west", "south", "east", "north"]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from landsat_bench.domain.labels import SPLITS
 from landsat_bench.errors import InputError
-from landsat_bench.formats.samples import SPLITS
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import authors_table, from_boxes, raster_box

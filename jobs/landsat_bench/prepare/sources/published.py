@@ -5,23 +5,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from landsat_bench.config import DatasetConfig
+from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain.arrays import Pixels
 from landsat_bench.errors import InputError
-from landsat_bench.formats import objects, parquet
 from landsat_bench.formats.blocks import BlockIndex
-from landsat_bench.formats.chips import Chip, Pixels, save_block
+from landsat_bench.formats.chips import Chip, save_block
 from landsat_bench.formats.plan import Block, Layout
 from landsat_bench.prepare.blocks import BLOCK_BYTES
 from landsat_bench.prepare.sources import READERS, source_of
-from landsat_bench.store import Store
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import digest_of, make_key
+from landsat_bench.storage.store import Store
 
 
 def import_chips(
     store: Store, dataset: DatasetConfig, samples: str, bands: tuple[str, ...], *, dry: bool
 ) -> str:
     """Store the archive's chips as blocks, and return the name of their layout."""
-    origin = objects.make_key("published", source_of(dataset).fingerprint(), bands)
-    key = objects.make_key(origin, objects.digest_of(samples))
+    origin = make_key("published", source_of(dataset).fingerprint(), bands)
+    key = make_key(origin, digest_of(samples))
     held = BlockIndex(store)
     name = objects.index(store, "layouts").get(key)
     if name and all(
@@ -29,13 +31,13 @@ def import_chips(
     ):
         return name
     if dry:
-        return Layout(blocks=[]).save(store, "layouts", objects.make_key())
+        return Layout(blocks=[]).save(store, "layouts", make_key())
 
     large = dataset.paper_name == "lc100-l"
     ids = set(parquet.load_table(store, samples, ["id"])["id"].to_pylist())
     blocks = []
     for chips, size in _in_blocks(_chips(dataset, ids, len(bands))):
-        block_key = objects.make_key(origin, [chip.provenance["id"] for chip in chips])
+        block_key = make_key(origin, [chip.provenance["id"] for chip in chips])
         if not held.find(block_key, large=large):
             save_block(store, block_key, chips, bands=bands, large=large)
         blocks.append(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from landsat_bench import files
-from landsat_bench.config import DatasetConfig
+from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain.labels import SPLITS
 from landsat_bench.errors import InputError
-from landsat_bench.formats.objects import make_key
-from landsat_bench.formats.samples import SPLITS
 from landsat_bench.prepare.sources.archive import Download
+from landsat_bench.storage import files
+from landsat_bench.storage.keys import make_key
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,279 @@
+"""The typed configuration. docs/config.md describes every key."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from landsat_bench.domain.backbones import (
+    BASELINES,
+    BUILT_IN,
+    PAPER_BACKBONES,
+    SCALINGS,
+    Pooling,
+    Precision,
+    Scaling,
+)
+from landsat_bench.domain.bands import ALL_BANDS, SR_BANDS
+from landsat_bench.domain.editions import Edition
+from landsat_bench.domain.labels import LARGEST_CHIP, Mode
+from landsat_bench.errors import did_you_mean
+from landsat_bench.storage.network import redact
+
+Protocol = Literal["paper", "tuned"]
+Probe = Literal["knn", "linear"]
+Solver = Literal["newton", "sag"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
+
+PAPER_CHIP_SIZES = {"eurosat-l": 22, "bigearthnet-l": 40, "lc100-l": None}
+PLANETARY_CONTAINER = "https://landsateuwest.blob.core.windows.net/landsat-c2/"
+CATALOGS: dict[str, dict[str, Any]] = {
+    "planetary-computer": {
+        "url": "https://planetarycomputer.microsoft.com/api/stac/v1",
+        "page_size": 250,
+    },
+    "usgs": {"url": "https://landsatlook.usgs.gov/stac-server", "collection": "landsat-c2l2-sr"},
+    "earth-search": {"url": "https://earth-search.aws.element84.com/v1"},
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            given = cls._from_word(given)
+        if isinstance(given, dict):
+            for key in given:
+                if key not in cls.model_fields:
+                    hint = did_you_mean(str(key), cls.model_fields)
+                    raise ValueError(f"unknown key {key!r}. {hint}")
+        return given
+
+    @classmethod
+    def _from_word(cls, word: str) -> dict[str, Any]:
+        return {"name": word}
+
+
+class CatalogConfig(Section):
+    url: str
+    collection: str = "landsat-c2-l2"
+    page_size: PositiveInt = 100
+    searches_per_second: PositiveFloat = 4
+    reads_per_second: PositiveFloat = 4000
+    # The Planetary Computer's token goes to addresses below this one, and to no other.
+    signed_prefix: str = Field(default=PLANETARY_CONTAINER, pattern=r"^https?://[^/]+/.+/$")
+
+    @classmethod
+    def _from_word(cls, word: str) -> dict[str, Any]:
+        by_url = {known["url"]: known for known in CATALOGS.values()}
+        return CATALOGS.get(word) or by_url.get(word.rstrip("/")) or {"url": word}
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if redact(self.url) != self.url:
+            raise ValueError(
+                "a catalogue's address is stored, so it may hold no query or password."
+            )
+        if not self.is_file and not self.url.startswith(("http://", "https://")):
+            raise ValueError(
+                f"{self.url!r} is no known name, STAC API, or .json or .parquet file. "
+                f"{did_you_mean(self.url, CATALOGS)}"
+            )
+        return self
+
+    @property
+    def is_file(self) -> bool:
+        return self.url.lower().endswith((".json", ".geojson", ".parquet", ".geoparquet"))
+
+    @property
+    def requester_pays(self) -> bool:
+        return self.public_name in ("usgs", "earth-search")
+
+    @property
+    def public_name(self) -> str | None:
+        return next(
+            (name for name, known in CATALOGS.items() if known["url"] == self.url.rstrip("/")), None
+        )
+
+
+class DatasetConfig(Section):
+    name: Name
+    samples: str | None = None
+    chip_size: int | None = Field(default=None, ge=1, le=LARGEST_CHIP)
+    base: str | None = None
+    source: str | None = None
+    splits: str | None = None
+    published: bool = False
+    limit: int | None = Field(default=None, ge=3)
+    mode: Mode | None = None
+    split: Literal["given", "spatial"] = "given"
+    block_km: PositiveFloat = 50
+
+    @property
+    def paper_name(self) -> str | None:
+        """The paper's dataset that this one is built from."""
+        return None if self.samples else self.base or self.name
+
+    @property
+    def side(self) -> int | None:
+        return self.chip_size or PAPER_CHIP_SIZES.get(self.paper_name or "")
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.paper_name is not None and self.paper_name not in PAPER_CHIP_SIZES:
+            raise ValueError(
+                f"unknown dataset {self.paper_name!r}."
+                f" {did_you_mean(self.paper_name, PAPER_CHIP_SIZES)} A dataset of your own needs"
+                " `samples`."
+            )
+        if self.samples and (self.base or self.source or self.splits or self.published):
+            raise ValueError(
+                "`base`, `source`, `splits` and `published` are for the paper's datasets. Drop them"
+                " or `samples`."
+            )
+        if self.published and self.chip_size:
+            raise ValueError("published chips have their own size. Drop `chip_size`.")
+        return self
+
+
+class BackboneConfig(Section):
+    name: Name
+    base: str | None = None
+    timm: str | None = None
+    torchgeo: str | None = None
+    factory: str | None = Field(default=None, pattern=r"^.+:[\w.]+$")
+    weights: str | None = None
+    bands: tuple[str, ...] | None = Field(default=None, min_length=1)
+    scaling: str | Scaling | None = None
+    input_size: int | None = Field(default=None, ge=1, le=2048)
+    pooling: Pooling | None = None
+    rgb_weights: bool | None = None
+    prefix: str | None = None
+    ignore_keys: tuple[str, ...] | None = None
+    version: str | None = None
+    code_sha256: str | None = None
+
+    @property
+    def built_in(self) -> str | None:
+        return None if self.timm or self.torchgeo or self.factory else self.base or self.name
+
+    @model_validator(mode="after")
+    def _fully_declared(self) -> Self:
+        if sum(map(bool, (self.base, self.timm, self.torchgeo, self.factory))) > 1:
+            raise ValueError("give only one of `base`, `timm`, `torchgeo` and `factory`.")
+        if self.name in BASELINES or (self.name in BUILT_IN and self.built_in != self.name):
+            raise ValueError(f"the name {self.name!r} belongs to a built-in row. Choose another.")
+        if self.built_in is not None and self.built_in not in BUILT_IN:
+            raise ValueError(
+                f"unknown backbone {self.built_in!r}. {did_you_mean(self.built_in, BUILT_IN)} "
+                "A model of your own needs `timm`, `torchgeo`, `factory` or `base`."
+            )
+        if (self.timm or self.factory) and self.scaling is None:
+            raise ValueError(
+                f"{self.name!r} needs `scaling`, the input scaling that it was trained with: "
+                f"{', '.join(SCALINGS)}, or {{mean: [...], std: [...]}}."
+            )
+        if self.timm and not self.weights:
+            raise ValueError(
+                f"{self.name!r} needs `weights`: a file, a URL or hf://owner/repository/file."
+            )
+        if isinstance(self.scaling, str) and self.scaling not in SCALINGS:
+            raise ValueError(
+                f"unknown scaling {self.scaling!r}. {did_you_mean(self.scaling, SCALINGS)}"
+            )
+        for band in self.bands or ():
+            if band not in ALL_BANDS:
+                raise ValueError(f"unknown band {band!r}. Choose from: {', '.join(ALL_BANDS)}.")
+        return self
+
+
+def _listed(value: Any) -> Any:
+    return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_listed)
+
+
+class Evaluation(Section):
+    """How features become scores."""
+
+    protocol: Protocol = "paper"
+    probes: Annotated[list[Probe], Listed] = Field(default=["knn", "linear"], min_length=1)
+    solver: Solver = "newton"
+    seed: NonNegativeInt = 0
+    bootstrap: int = Field(default=1000, ge=0, le=100_000)
+
+
+class Config(Evaluation):
+    store: str = Field(min_length=1)
+    catalog: CatalogConfig = CatalogConfig.model_validate("planetary-computer")
+    edition: Edition = "paper"
+    max_missing: Share = 0.01
+    max_chip_cloud: Share | None = None
+    thermal: bool = False
+    datasets: Annotated[list[DatasetConfig], Listed] = Field(
+        default=[DatasetConfig(name=name) for name in PAPER_CHIP_SIZES], min_length=1
+    )
+    backbones: Annotated[list[BackboneConfig], Listed] = [
+        BackboneConfig(name=name) for name in PAPER_BACKBONES
+    ]
+    label_efficiency: bool = False
+    label_seeds: int = Field(default=3, ge=1, le=100)
+    precision: Precision = "auto"
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    batch_size: PositiveInt | None = None
+    compile: bool = False
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return ALL_BANDS if self.thermal else SR_BANDS
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, names in (
+            ("datasets", [dataset.name for dataset in self.datasets]),
+            ("backbones", [backbone.name for backbone in self.backbones]),
+            ("probes", self.probes),
+        ):
+            for name, count in Counter(names).items():
+                if count > 1:
+                    raise ValueError(f"`{key}` lists {name!r} twice. Remove or rename one.")
+        if any(dataset.published for dataset in self.datasets) and (
+            self.edition != "paper" or self.max_chip_cloud is not None
+        ):
+            raise ValueError(
+                "published chips are fixed: they allow no other `edition` and no `max_chip_cloud`."
+            )
+        return self
+
+    def with_locations(self, change: Callable[[str], str]) -> Self:
+        """A copy with `change` applied to every path and URL."""
+        fields = self.model_dump()
+        places = [(fields, "store")]
+        if self.catalog.is_file:
+            places.append((fields["catalog"], "url"))
+        places += [
+            (entry, key) for entry in fields["datasets"] for key in ("samples", "source", "splits")
+        ]
+        places += [(entry, "weights") for entry in fields["backbones"]]
+        for section, key in places:
+            section[key] = section[key] and change(section[key])
+        for entry in fields["backbones"]:
+            module, _, function = (entry["factory"] or "").rpartition(":")
+            if module.endswith(".py"):
+                entry["factory"] = f"{change(module)}:{function}"
+        return self.model_validate(fields)

@@ -1,0 +1,1 @@
+"""Bands, scene rules, editions, labels and backbones. Nothing here reads or writes."""

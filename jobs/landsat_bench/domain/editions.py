@@ -1,0 +1,49 @@
+"""Editions: which satellite a sample is seen by, and when."""
+
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from landsat_bench.domain.arrays import Days
+from landsat_bench.errors import InputError
+
+Edition = Literal["paper", "landsat-9"]
+
+PLATFORMS: dict[Edition, str] = {"paper": "landsat-8", "landsat-9": "landsat-9"}
+# 30 days for the search window and 14 for the catalogue's lag.
+SETTLING = timedelta(days=44)
+
+
+def parse_as_of(when: date | str | None) -> date:
+    """A date, or a timestamp such as a CronWorkflow's scheduled time. Empty means today."""
+    try:
+        return datetime.fromisoformat(str(when)).date() if when else datetime.now(UTC).date()
+    except ValueError:
+        raise InputError(f"--as-of {when!r} is not a date. Write YYYY-MM-DD.") from None
+
+
+def last_settled_month(as_of: date) -> np.datetime64:
+    """The latest month whose last day is at least 44 days before `as_of`."""
+    return np.datetime64(as_of - SETTLING + timedelta(days=1), "M") - np.timedelta64(1, "M")
+
+
+def edition_name(edition: Edition, as_of: date) -> str:
+    """`paper`, or a name such as `landsat-9-2026-10`, which is the same for a whole month."""
+    return edition if edition == "paper" else f"{edition}-{last_settled_month(as_of)}"
+
+
+def target_dates(edition: Edition, as_of: date, start: Days, end: Days) -> tuple[Days, Days]:
+    """The samples' dates in an edition: the same season, in its latest settled year."""
+    if edition == "paper":
+        return start, end
+    years = (last_settled_month(as_of) - end.astype("datetime64[M]")).astype(np.int64) // 12
+    return _add_years(start, years), _add_years(end, years)
+
+
+def _add_years(days: Days, years: NDArray[np.int64]) -> Days:
+    month = days.astype("datetime64[M]")
+    day_of_month = (days - month).astype(np.int64)
+    day_of_month[(month.astype(np.int64) % 12 == 1) & (day_of_month == 28)] = 27
+    return np.asarray((month + years * 12).astype("datetime64[D]") + day_of_month)

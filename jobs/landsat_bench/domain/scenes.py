@@ -1,0 +1,140 @@
+"""Scenes: the few facts that the rules need, from any catalogue's STAC items."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry import mapping, shape
+
+from landsat_bench.domain.bands import ASSET_KEYS, THERMAL_BAND
+from landsat_bench.errors import InputError
+from landsat_bench.storage.network import redact
+
+Item = dict[str, Any]
+SIMULATED = "landsat_bench:simulated"
+PRODUCT_ID = re.compile(r"L[CO]0\d_L2S[PR]_\d{6}_\d{8}_\d{8}_\d\d_\w\w")
+LANDSATLOOK, USGS_BUCKET = "https://landsatlook.usgs.gov/data/", "s3://usgs-landsat/"
+
+
+@dataclass(frozen=True)
+class Scene:
+    id: str
+    platform: str
+    acquired: datetime
+    cloud: float | None
+    geometry: shapely.Geometry
+    hrefs: dict[str, str]
+    epsg: int | None
+    simulated: bool
+
+    @cached_property
+    def day(self) -> np.datetime64:
+        return np.datetime64(self.acquired.date())
+
+    @cached_property
+    def product_id(self) -> str:
+        """Unlike an item's id, this tells one processing of a scene from another."""
+        found = PRODUCT_ID.search(self.hrefs.get("SR_B4", ""))
+        return found[0] if found else self.id
+
+    @cached_property
+    def footprint(self) -> shapely.Geometry:
+        """The geometry in one piece, which may run past 180 degrees."""
+        west, _, east, _ = self.geometry.bounds
+        footprint = self.geometry
+        if east - west > 180:
+            joined = shapely.transform(footprint, lambda xy: np.c_[xy[:, 0] % 360, xy[:, 1]])
+            if joined.convex_hull.area > 0 and joined.bounds[2] - joined.bounds[0] < 90:
+                footprint = joined.convex_hull
+        shapely.prepare(footprint)
+        return footprint
+
+    def covers(self, lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """A convex footprint that misses a chip's centre covers under half of the chip."""
+        west = self.footprint.bounds[0]
+        return np.asarray(
+            shapely.intersects_xy(self.footprint, lon - 360 * ((lon - west) // 360), lat)
+        )
+
+    def to_item(self) -> Item:
+        """A STAC item that gives this scene again, without any token."""
+        return {
+            "type": "Feature",
+            "stac_version": "1.0.0",
+            "id": self.id,
+            "geometry": mapping(self.geometry),
+            "bbox": self.geometry.bounds,
+            "properties": {
+                "datetime": self.acquired.isoformat(),
+                "platform": self.platform,
+                "eo:cloud_cover": self.cloud,
+                "proj:epsg": self.epsg,
+                SIMULATED: self.simulated,
+            },
+            "links": [],
+            "assets": {
+                ASSET_KEYS[band]: {"href": redact(href)} for band, href in self.hrefs.items()
+            },
+        }
+
+
+def parse_item(item: Item) -> Scene:
+    properties = item["properties"]
+    acquired = datetime.fromisoformat(str(properties["datetime"] or properties["start_datetime"]))
+    platform = properties.get("platform") or properties.get("eo:platform") or ""
+    cloud = properties.get("eo:cloud_cover")
+    code = properties.get("proj:epsg") or (properties.get("proj:code") or "").removeprefix("EPSG:")
+    return Scene(
+        id=item["id"],
+        platform=re.sub("[_ ]", "-", platform.lower()),
+        acquired=acquired.astimezone(UTC) if acquired.tzinfo else acquired.replace(tzinfo=UTC),
+        cloud=float(cloud) if cloud is not None and cloud >= 0 else None,
+        geometry=shapely.force_2d(shape(item["geometry"])),
+        hrefs=_hrefs(item["assets"]),
+        epsg=int(code) if str(code).isdigit() else None,
+        simulated=bool(properties.get(SIMULATED)),
+    )
+
+
+def _hrefs(assets: dict[str, Any]) -> dict[str, str]:
+    hrefs = {
+        band: str(asset["href"])
+        for band, key in ASSET_KEYS.items()
+        if (asset := assets.get(key) or assets.get(band) or assets.get(f"{band}.TIF"))
+    }
+    red = hrefs.get("SR_B4", "")
+    if red.startswith(LANDSATLOOK):
+        # LandsatLook lists the thermal band in another collection, and its web links need a login.
+        if "_L2SP_" in red:
+            hrefs.setdefault(THERMAL_BAND, red.replace("_SR_B4.", f"_{THERMAL_BAND}."))
+        return {band: href.replace(LANDSATLOOK, USGS_BUCKET) for band, href in hrefs.items()}
+    return hrefs
+
+
+def parse_items(items: Iterable[Item], source: str) -> list[Scene]:
+    """One scene an id, in the order of ids. Of two processings, the later is kept."""
+    scenes = []
+    for number, item in enumerate(items, 1):
+        try:
+            scenes.append(parse_item(item))
+        except (
+            KeyError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            shapely.errors.ShapelyError,
+        ) as error:
+            raise InputError(
+                f"{redact(source)}: item {number} is not a STAC item with an id, a datetime, "
+                f"a geometry and assets ({type(error).__name__}: {error})."
+            ) from None
+    scenes.sort(
+        key=lambda scene: (scene.id, scene.product_id, -(scene.cloud or 0), str(scene.hrefs))
+    )
+    return list({scene.id: scene for scene in scenes}.values())

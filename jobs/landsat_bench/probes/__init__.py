@@ -1,0 +1,1 @@
+"""kNN, the solvers, metrics and paired tests, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Finding a store's runs, and reading their chips, embeddings and predictions."""

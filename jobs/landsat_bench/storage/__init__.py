@@ -1,0 +1,1 @@
+"""Stores, objects, keys, files and the network. Nothing here knows about Landsat."""
