@@ -48,13 +48,14 @@ def main(peer_python: str, cases: list[str]) -> None:
 def measure(
     url: str, folder: Path, dataset: dict[str, Any], peer_python: str
 ) -> list[dict[str, Any]]:
-    config = write_config(folder, url, dataset, max_missing=1)
+    config = write_config(folder, url, dataset, max_missing=1, backbones=[], bootstrap=0)
     planned = json.loads(timed(*CLI, "prepare", config).output)
     traffic(url)
     pods = [timed(*CLI, "acquire", planned["plan"], shard) for shard in planned["shards"]]
     sent = traffic(url)
     searches = sent.pop("searches")
-    timed(*CLI, "seal", planned["plan"])
+    for step in ("seal", "reduce"):
+        timed(*CLI, step, planned["plan"])
     chips = landsat_bench.load_chips(folder / "store", dataset["name"])
     jobs, needed = jobs_for_peers(chips, url)
     (folder / "jobs.json").write_text(json.dumps(jobs))

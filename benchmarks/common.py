@@ -141,6 +141,22 @@ def dense_samples(count: int, seed: int = 0) -> pd.DataFrame:
     )
 
 
+def scattered_samples(count: int) -> pd.DataFrame:
+    """Evenly over the globe between 60 degrees south and 70 north, and over five years."""
+    random = np.random.default_rng(0)
+    days = np.datetime64("2017-01-01") + random.integers(5 * 365, size=count)
+    return pd.DataFrame(
+        {
+            "id": np.char.add("point-", np.arange(count).astype(str)),
+            "lon": random.uniform(-180, 180, count),
+            "lat": np.degrees(np.arcsin(random.uniform(*np.sin(np.radians([-60, 70])), count))),
+            "time": days.astype(str),
+            "label": random.choice(list("abcdefghij"), count),
+            "split": random.choice(["train", "val", "test"], count, p=[0.6, 0.2, 0.2]),
+        }
+    )
+
+
 def eurosat(folder: Path, box: Sequence[float] | None = None) -> dict[str, Any]:
     """The real footprints, or those inside west, south, east, north."""
     return {

@@ -24,9 +24,13 @@ from common import dense, scratch, show, slow_world, write_config
 from landsat_bench.config.file import load_config
 from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.embed.step import embed
+from landsat_bench.formats.plan import Plan
 from landsat_bench.manage.export import export
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.seal import seal
+from landsat_bench.prepare.step import prepare
+from landsat_bench.storage.objects import open_store
+from landsat_bench.storage.store import Store
 
 BACKBONES = ["resnet18-imagenet", "resnet50-imagenet", "vit-s16-imagenet"]
 VIT_GIGAFLOPS = 9.5  # For one image of seven bands.
@@ -72,7 +76,7 @@ def peers(name: str, folder: Path) -> dict[str, float]:
     }
 
 
-def ours(plan: str, job: int) -> tuple[float, float | None]:
+def ours(store: Store, plan: Plan, job: int) -> tuple[float, float | None]:
     """Seconds, with loading the model, and how busy the GPU was."""
     query = [
         "nvidia-smi",
@@ -82,7 +86,7 @@ def ours(plan: str, job: int) -> tuple[float, float | None]:
     ]
     watcher = subprocess.Popen(query, stdout=subprocess.PIPE, text=True) if GPU else None
     started = time.perf_counter()
-    embed(plan, job)
+    embed(store, plan, job)
     seconds = time.perf_counter() - started
     if watcher is None:
         return seconds, None
@@ -105,14 +109,16 @@ def main(chips: int) -> None:
         config = load_config(
             str(write_config(folder, url, dense(folder, chips), backbones=BACKBONES))
         )
-        plan = acquire_all(config, date.today(), [])
-        seal(plan)
+        store = open_store(config.store, create=True)
+        plan = prepare(store, config, date.today())
+        acquire_all(store, plan)
+        seal(store, plan)
         if GPU:
             export(config, "dense", folder / "chips", date.today())
         rows = []
         for job, name in enumerate(BACKBONES):
             rates = peers(name, folder / "chips")
-            seconds, busy = ours(plan, job)
+            seconds, busy = ours(store, plan, job)
             rows.append(
                 {"Backbone": name, "Ours, chips/s": chips / seconds}
                 | ({"GPU busy, %": busy} if GPU else {})

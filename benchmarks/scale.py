@@ -23,6 +23,7 @@ from common import (
     dense_samples,
     eurosat,
     lc100,
+    scattered_samples,
     scratch,
     show,
     slow_world,
@@ -31,10 +32,10 @@ from common import (
     write_config,
 )
 from landsat_bench.acquire.choose import Choice
-from landsat_bench.acquire.step import batches, missing_blocks, open_catalog
+from landsat_bench.acquire.step import batches, missing_packs, open_catalog
 from landsat_bench.acquire.trial import Targets
 from landsat_bench.domain.bands import SR_BANDS
-from landsat_bench.formats.chips import Chip
+from landsat_bench.formats.packs import Chip
 from landsat_bench.formats.plan import open_plan
 
 RANDOM = np.random.default_rng(0)
@@ -48,8 +49,8 @@ CASES: dict[str, Callable[[Path], dict[str, Any]]] = {
 }
 
 
-def whole_job(url: str, folder: Path, dataset: dict[str, Any]) -> dict[str, Any]:
-    config = write_config(folder, url, dataset)
+def whole_job(url: str, folder: Path, dataset: dict[str, Any], **options: Any) -> dict[str, Any]:
+    config = write_config(folder, url, dataset, **options)
     steps: dict[str, list[Timed]] = {"prepare": [timed(*CLI, "prepare", config)]}
     planned = json.loads(steps["prepare"][0].output)
     plan = planned["plan"]
@@ -65,6 +66,7 @@ def whole_job(url: str, folder: Path, dataset: dict[str, Any]) -> dict[str, Any]
         ("verify", config),
     ):
         steps["second run" if name == "run" else name] = [timed(*CLI, name, *arguments)]
+    objects = sum(path.is_file() for path in (folder / "store").rglob("*"))
     steps["compare"] = [timed(*CLI, "compare", config, "zonal-stats", "location-only")]
     steps["prune"] = [timed(*CLI, "prune", config, "--dry-run")]
     started = time.perf_counter()
@@ -74,6 +76,7 @@ def whole_job(url: str, folder: Path, dataset: dict[str, Any]) -> dict[str, Any]
     row = {
         "chips": f"{samples:,}",
         "shards": len(planned["shards"]),
+        "objects": objects,
         "searches": searches,
         "fetched GB": sum(sent.values()) / 1e9,
     }
@@ -166,12 +169,49 @@ def report_size(url: str) -> None:
         print(f"report.html: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB", flush=True)
 
 
-class FirstWins(Choice):
-    """Searches as `acquire` does, and reads nothing. One sample in five fails each try."""
+async def mostly_wins(scene: Any, targets: Targets) -> list[Chip | str]:
+    """Reads nothing. One sample in five fails each try."""
+    return [Chip({}) if RANDOM.random() > 0.2 else "fill" for _ in targets.lon]
 
-    async def _try(self, scene: Any, candidates: Any, turn: Any) -> None:
-        rows = candidates.sample[turn]
-        self._chips |= {row: Chip({}) for row in rows[RANDOM.random(len(rows)) > 0.2].tolist()}
+
+def scattered(url: str, count: int = 200_000) -> None:
+    """Samples all over the globe and five years, of which hardly two share a scene."""
+    with scratch() as folder:
+        samples = scattered_samples(count + 1)
+        dataset = {"name": "scattered", "samples": "scattered.csv", "chip_size": 22}
+        samples[:count].to_csv(folder / "scattered.csv", index=False)
+        # The limit on searches is there for real catalogues' sake.
+        catalog = {"url": url, "page_size": 250, "searches_per_second": 1000}
+        show_job(f"scattered, {count:,}", whole_job(url, folder, dataset, catalog=catalog))
+
+        relabelled = samples.assign(label=samples["label"][::-1].to_numpy())
+        resplit = relabelled.assign(split=samples["split"][::-1].to_numpy())
+        changes = {
+            "one more sample": (samples, {}),
+            "new labels": (relabelled, {}),
+            "a new split": (resplit, {}),
+            "a subset": (resplit, {"limit": count // 10}),
+        }
+        rows = []
+        for name, (table, options) in changes.items():
+            table.to_csv(folder / "scattered.csv", index=False)
+            run = timed(*CLI, "run", write_config(folder, url, dataset | options, catalog=catalog))
+            sent = traffic(url)
+            searches = sent.pop("searches", 0)
+            rows.append(
+                {
+                    "Change": name,
+                    "Seconds": run.seconds,
+                    "GB": run.peak_gb,
+                    "Searches": searches,
+                    "Scenes read": len(sent),
+                }
+            )
+        show(rows)
+
+
+def show_job(case: str, row: dict[str, Any]) -> None:
+    show([{"Measure": key, case: value} for key, value in row.items()])
 
 
 def lc100_searches(url: str) -> None:
@@ -185,17 +225,12 @@ def lc100_searches(url: str) -> None:
                 ).output
             )["plan"]
         )
-        api = open_catalog(plan.config.catalog, None)
+        api = open_catalog(plan)
         traffic(url)
         for shard in plan.shards:
-            work, missing = missing_blocks(store, shard)
-            for batch in batches(missing):
-                table = pa.concat_tables(part for _, part in batch)
-                asyncio.run(
-                    FirstWins(Targets.from_table(table), work.rules, api, None).run(
-                        table["id"].to_pylist()
-                    )
-                )
+            for batch in batches(missing_packs(store, shard)):
+                targets = Targets.from_table(pa.concat_tables(part for _, part in batch))
+                asyncio.run(Choice(targets, shard.rules, api, mostly_wins, {}).run())
         print(
             f"LC100-L: {traffic(url)['searches']:,} searches, {len(plan.shards)} shards,"
             f" {sum(shard.fetch_bytes for shard in plan.shards) / 1e9:.0f} GB estimated",
@@ -204,6 +239,8 @@ def lc100_searches(url: str) -> None:
 
 
 OTHERS = {
+    "scattered-tenth": lambda url: scattered(url, 20_000),
+    "scattered": scattered,
     "planning": planning,
     "network": network,
     "reduce-memory": reduce_memory,
@@ -217,12 +254,7 @@ def main(cases: list[str]) -> None:
         for case in cases or (*CASES, *OTHERS):
             if case in CASES:
                 with scratch() as folder:
-                    show(
-                        [
-                            {"Measure": key, case: value}
-                            for key, value in whole_job(url, folder, CASES[case](folder)).items()
-                        ]
-                    )
+                    show_job(case, whole_job(url, folder, CASES[case](folder)))
             else:
                 OTHERS[case](url)
 

@@ -3,22 +3,25 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from landsat_bench.config.file import load_config
 from landsat_bench.demo.scene_files import QA_CLEAR, Place, write_scene
 from landsat_bench.domain.bands import QA_BAND, SR_BANDS
-from landsat_bench.formats.manifest import Manifests
-from landsat_bench.formats.plan import open_plan
 from landsat_bench.pipeline import acquire_all
-from landsat_bench.prepare.seal import ensure_manifest
-from landsat_bench.readers.lookup import native_chips
+from landsat_bench.prepare.manifests import ensure_manifest
+from landsat_bench.prepare.step import prepare
+from landsat_bench.readers.chips import native_chips
+from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -140,8 +143,11 @@ def write_points(folder, lon, lat, time="2019-06-15"):
 
 def acquired(config, as_of=date(2026, 12, 20)):
     """Every sample's provenance and `pixels`, by id, whether or not it has a chip."""
-    store, plan = open_plan(acquire_all(load_config(str(config)), as_of, []))
-    manifest = ensure_manifest(Manifests(store), plan, plan.datasets[0], plan.datasets[0].layout)
+    settings = load_config(str(config))
+    store = open_store(settings.store, create=True)
+    plan = prepare(store, settings, as_of)
+    acquire_all(store, plan)
+    _, manifest = ensure_manifest(store, plan.datasets[0], plan.datasets[0].chips, settings.bands)
     table = manifest.read(store)
     chips = table[table["status"] == "ok"]
     pixels = {chips.index[row]: chip for row, chip in native_chips(store, manifest, chips)}
@@ -158,3 +164,48 @@ def assert_same_chips(first, second):
 def listing(store, folder=""):
     """Name to time of writing."""
     return {entry.name: entry.modified for entry in Store(str(store)).entries(folder)}
+
+
+def written_by(action, store):
+    before = listing(store)
+    action()
+    return pd.Series(
+        [name.split("/")[0] for name, _ in listing(store).items() - before.items()]
+    ).value_counts()
+
+
+def made_by(action, store):
+    """How many chips an action stored, and how many embeddings."""
+    before = listing(store)
+    action()
+    new = [name for name, _ in listing(store).items() - before.items()]
+    return tuple(
+        sum(pq.read_metadata(store / name).num_rows for name in new if name.startswith(folder))
+        for folder in ("chips/", "embeddings/")
+    )
+
+
+def tiles_asked(server):
+    """The images that were asked for, headers too."""
+    return {request.path for request in server.requests if request.path.endswith(".TIF")}
+
+
+@contextmanager
+def read_only(folder):
+    """Yield a way to run a command that cannot write below a folder, even if the tests are root's."""
+    prefix = []
+    if os.geteuid() == 0:
+        prefix = [program("setpriv"), "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    subprocess.run(["chmod", "-R", "a-w", folder], check=True)
+    try:
+        yield lambda *command: subprocess.run(
+            [*prefix, *map(str, command)], capture_output=True, text=True
+        )
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", folder], check=True)
+
+
+def listed_runs(cli, store):
+    """Each run's name and kind as `status` lists them, newest first."""
+    table = cli("status", store).out.strip().split("\n\n")[-1].splitlines()[2:]
+    return [(cells[1].strip(), cells[3].strip()) for cells in (line.split("|") for line in table)]

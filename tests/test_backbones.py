@@ -16,9 +16,9 @@ import landsat_bench
 from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
 from landsat_bench.domain.backbones import BUILT_IN, SCALINGS, Backbone, Scaling
+from landsat_bench.embed.encoder import encode, make_encoder, stacked
 from landsat_bench.embed.inference import Network
 from landsat_bench.embed.rewrite import faster
-from landsat_bench.embed.step import encode, make_encoder, stacked
 from landsat_bench.errors import InputError, ServiceError
 from landsat_bench.prepare import backbones
 from landsat_bench.storage import files

@@ -75,8 +75,8 @@ def test_a_monthly_store_equals_a_fresh_one(own_archive, cli, tmp_path):
         write_items(own_archive, [item for item in items if item["properties"]["datetime"] < as_of])
         written = run(cli, configs[0], as_of)
         work.append((written.get("chips", 0), written.get("embeddings", 0)))
-    # Both editions at first; then June's two blocks; then nothing.
-    assert work == [(8, 16), (2, 4), (0, 0)]
+    # Both editions at first; then June's chips; then nothing.
+    assert work == [(2, 4), (1, 2), (0, 0)]
     run(cli, configs[1], "2026-09-17")
     monthly, fresh = ((config.parent / "out/results.csv").read_text() for config in configs)
     assert monthly == fresh
@@ -98,7 +98,9 @@ def test_a_monthly_store_equals_a_fresh_one(own_archive, cli, tmp_path):
     assert listing(store) == before
     cli("prune", store, "--keep", editions[2])
     assert before.keys() - listing(store).keys() == set(listed)
-    assert sum(name.startswith("chips/") for name in listed) == 2
+    # The first pack still has October's chips.
+    assert not any(name.startswith("chips/") for name in listed)
+    assert any(name.startswith("scores/") for name in listed)
     assert editions[0] not in cli("editions", store).out
     assert not {"chips", "embeddings", "scores", "manifests"} & set(
         run(cli, configs[0], "2026-09-17").index
@@ -115,7 +117,7 @@ def test_a_month_that_has_not_settled_is_refused(archive, serve, cli, tmp_path):
 
 def test_drift_needs_the_paper_edition_and_matches_scikit_learn(archive, cli, tmp_path):
     config = demo_config(tmp_path, archive, edition="landsat-9")
-    assert run(cli, config, "2026-12-20")["chips"] == 4
+    assert run(cli, config, "2026-12-20")["chips"] == 1
     assert not (tmp_path / "out/drift.csv").exists()
     cli("run", config, "--edition", "paper")
     run(cli, config, "2026-12-20")

@@ -9,8 +9,8 @@ from sklearn.preprocessing import StandardScaler
 import landsat_bench
 from landsat_bench.config.file import load_config
 from landsat_bench.prepare.tables import stored_samples
-from landsat_bench.readers.lookup import find_dataset
 from landsat_bench.readers.predictions import Predictions
+from landsat_bench.readers.runs import find_dataset
 from landsat_bench.storage import parquet
 from landsat_bench.storage.objects import open_store
 from support import cover, demo_config, mixed, write_config
@@ -26,7 +26,8 @@ def test_statistics_and_zonal_features_are_numpys(archive, tmp_path):
     landsat_bench.run(demo_config(tmp_path, archive, thermal=True))
     chips = landsat_bench.load_chips(tmp_path / "store", "cover", split="train")
     pixels = np.stack(chips["pixels"]).astype(float)
-    manifest = find_dataset(open_store(str(tmp_path / "store")), "cover", "paper").manifest
+    store = open_store(str(tmp_path / "store"))
+    manifest = find_dataset(store, "cover", "paper", None)[1].load_manifest(store)
     np.testing.assert_allclose(
         [manifest.train_mean, manifest.train_std], [pixels.mean((0, 2, 3)), pixels.std((0, 2, 3))]
     )

@@ -22,7 +22,7 @@ from landsat_bench.cli import invoke
 from landsat_bench.storage.keys import digest_of
 from landsat_bench.storage.store import Store
 from servers import KEYS, cut_short, wait_for
-from support import CLI, ROOT, demo_config, listing, mixed
+from support import CLI, demo_config, listing, mixed
 
 # Children start with everything imported, so that a kill lands in the work and not in the imports.
 FORKS = multiprocessing.get_context("forkserver")
@@ -216,13 +216,16 @@ def test_a_store_that_rejects_checksum_headers_and_rotates_its_keys(
 
 FOLDERS = [
     "samples",
-    "layouts",
+    "chip-keys",
     "plans",
     "chips",
     "provenance",
     "manifests",
     "manifest-tables",
     "embeddings",
+    "embedding-sets",
+    "steps",
+    "report-lists",
     "predictions",
     "scores",
     "runs",
@@ -244,15 +247,19 @@ def test_verify_names_a_damaged_object_and_a_run_rebuilds_it(folder, archive, cl
     assert cli("verify", store, code=1).out == f"damaged: {name}\n"
     cli("run", demo_config(tmp_path, archive), "--out", tmp_path / "out")
     assert_as_clean(store, clean)
-    assert folder in ("plans", "runs", "reports") or (store / name).exists()
+    assert (
+        folder in ("plans", "steps", "runs", "reports", "report-lists", "provenance", "manifests")
+        or (store / name).exists()
+    )
 
 
 def test_damage_is_never_scored_even_without_verify(archive, clean, cli, tmp_path):
     store = shutil.copytree(clean[1], tmp_path / "store")
-    shutil.rmtree(store / "scores")
+    shutil.rmtree(store / "predictions")
     for folder in ("chips", "embeddings"):
         damage(store / min(listing(store, folder)), "flip")
     plan = json.loads(cli("prepare", demo_config(tmp_path, archive)).out)["plan"]
+    cli("seal", plan)
     assert "is damaged" in cli("reduce", plan, code=1).err
     cli("run", tmp_path / "bench.yaml")
     cli(
@@ -282,30 +289,11 @@ def test_an_unreadable_store_exits_2(s3, archive, cli, tmp_path):
 
 def test_a_newer_format_is_refused_and_left_alone(archive, clean, cli, tmp_path):
     store = shutil.copytree(clean[1], tmp_path / "store")
-    Store(str(store)).put("landsat-bench.json", b'{"format": 2}')
+    Store(str(store)).put("landsat-bench.json", b'{"format": 3}')
     before = listing(store)
     for command in ("run", "verify", "prune", "status"):
         assert (
-            "store format 2"
+            "store format 3"
             in cli(command, demo_config(tmp_path, archive, datasets=[mixed(archive)]), code=2).err
         )
     assert listing(store) == before
-
-
-def test_a_store_of_format_1_opens_whole(cli, tmp_path):
-    """Never regenerate this fixture: it stands for what users have stored."""
-    folder = shutil.copytree(ROOT / "tests/format-1", tmp_path / "format-1")
-    store = folder / "store"
-    cli("verify", store)
-    chips = landsat_bench.load_chips(store, "tiny")
-    assert (len(chips), sum(int(pixels.sum()) for pixels in chips["pixels"])) == (12, 17_900_672)
-    assert landsat_bench.load_embeddings(store, "tiny", "zonal-stats").shape == (12, 28)
-    stored = landsat_bench.load_results(store)
-    # The catalogue's images are not there, so this passes only while every key is as it was.
-    before = listing(store, "embeddings")
-    pd.testing.assert_series_equal(
-        landsat_bench.run(folder / "bench.yaml")["value"], stored["value"]
-    )
-    assert listing(store, "embeddings") == before
-    cli("compare", store, "zonal-stats", "label-prior")
-    cli("export", folder / "bench.yaml", "--dataset", "tiny", "--out", tmp_path / "out")

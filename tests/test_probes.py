@@ -11,8 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from landsat_bench.config.schema import Evaluation
+from landsat_bench.domain.protocols import TUNED_C, TUNED_K
 from landsat_bench.probes import knn
-from landsat_bench.probes.fit import TUNED_C, TUNED_K, Labelled, fit_probe
+from landsat_bench.probes.fit import Labelled, fit_probe
 from landsat_bench.probes.metrics import Metrics, interval
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

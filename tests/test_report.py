@@ -134,7 +134,7 @@ def test_an_id_never_leaves_the_export_folder(job, cli, tmp_path):
     cli("export", job[1].parent / "bench.yaml", "--dataset", NAME, "--out", out)
     written = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {path.parent for path in written} == {out}
-    assert len({path.name.lower() for path in written}) == 159 + 2
+    assert len({path.name.lower() for path in written}) == 159 + 3
     table = pd.read_csv(out / "samples.csv")
     assert all((out / name.removeprefix("'")).is_file() for name in table["file"].dropna())
     assert "'=HYPERLINK(1)" in set(table["id"])

@@ -1,24 +1,16 @@
 """A change redoes exactly what it touches."""
 
 import shutil
-from datetime import date
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+import landsat_bench
 from landsat_bench.domain.rules import Rules
-from landsat_bench.prepare import blocks
-from support import cover, demo_config, listing
-
-
-def written_by(action, store):
-    before = listing(store)
-    action()
-    return pd.Series(
-        [name.split("/")[0] for name, _ in listing(store).items() - before.items()]
-    ).value_counts()
+from landsat_bench.prepare import packing
+from support import cover, demo_config, listing, made_by, written_by
 
 
 @pytest.fixture
@@ -36,15 +28,31 @@ def test_changing_a_label_fetches_and_embeds_nothing(config, own_archive, cli):
     written = written_by(lambda: cli("run", config), config.parent / "store")
     assert "chips" not in written
     assert "embeddings" not in written
-    assert written["scores"] == 6
+    assert written["scores"] == 5  # The label prior is the same for both probes.
 
 
-def test_adding_a_sample_redoes_only_its_block(config, own_archive, cli):
+def test_adding_a_sample_fetches_and_embeds_one_chip(config, own_archive, cli):
     with (own_archive / "cover.csv").open("a") as file:
         file.write("new,7.95,48.5,2019-10-05,test,town\n")
-    assert len(listing(config.parent / "store", "chips")) == 4
-    written = written_by(lambda: cli("run", config), config.parent / "store")
-    assert (written["chips"], written["embeddings"]) == (1, 1)
+    assert made_by(lambda: cli("run", config), config.parent / "store") == (1, 1)
+
+
+def test_a_subset_or_a_new_split_fetches_and_embeds_nothing(config, own_archive, cli):
+    for options in ({"limit": 100}, {"split": "spatial", "block_km": 2}):
+        demo_config(config.parent, own_archive, datasets=[cover(own_archive, **options)])
+        assert made_by(lambda: cli("run", config), config.parent / "store") == (0, 0)
+
+
+def test_a_new_backbone_embeds_only_the_subset_that_is_scored(config, own_archive, cli):
+    # Chips that are all cloud are the same, and are embedded once.
+    pixels = landsat_bench.load_chips(config.parent / "store", "cover")["pixels"]
+    distinct = len({chip.tobytes() for chip in pixels})
+    red = {"name": "red", "base": "zonal-stats", "bands": ["SR_B4"]}
+    subset = cover(own_archive, limit=100)
+    demo_config(config.parent, own_archive, datasets=[subset], backbones=[red])
+    assert made_by(lambda: cli("run", config), config.parent / "store") == (0, 100)
+    demo_config(config.parent, own_archive, backbones=[red])
+    assert made_by(lambda: cli("run", config), config.parent / "store") == (0, distinct - 100)
 
 
 def test_adding_a_backbone_computes_only_that_backbone(config, own_archive, cli):
@@ -53,7 +61,7 @@ def test_adding_a_backbone_computes_only_that_backbone(config, own_archive, cli)
     assert "visible" in cli("status", config).out.split("\n")[4]
     written = written_by(lambda: cli("run", config), config.parent / "store")
     assert "chips" not in written
-    assert (written["embeddings"], written["scores"]) == (4, 2)
+    assert (written["embeddings"], written["scores"]) == (1, 2)
     assert "nothing" in cli("status", config).out
 
 
@@ -101,8 +109,9 @@ def test_a_dry_run_reads_no_imagery(archive, serve, cli, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_blocks_partition_the_samples(seed, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200_000)
+def test_packs_partition_the_samples(seed, monkeypatch):
+    monkeypatch.setattr(packing, "PACK_BYTES", 200_000)
+    monkeypatch.setattr(packing, "JOINED_BYTES", 100_000)
     random = np.random.default_rng(seed)
     centres = np.r_[random.uniform((-179, -80), (179, 80), (4, 2)), [[180, 90], [-180, -90]]]
     places = centres[random.integers(6, size=900)] + random.normal(
@@ -116,14 +125,18 @@ def test_blocks_partition_the_samples(seed, monkeypatch):
     )
     rules = Rules(edition="paper", bands=("SR_B1",) * 7, chip_size=22, max_chip_cloud=None)
 
-    found, targets = blocks.divide(table, rules, date.today(), lambda *_: None)
-    assert sorted(targets["id"].to_pylist()) == ids
-    frame = targets.to_pandas().assign(
-        block=np.repeat(range(len(found)), [block.samples for block in found])
-    )
-    cells = frame.assign(
-        x=frame["lon"] // 2, y=frame["lat"] // 2, month=frame["end"].map(lambda day: day.month)
-    )
-    assert (cells.groupby("block")[["x", "y", "month"]].nunique() == 1).all(axis=None)
-    assert max(block.pixel_bytes for block in found) <= 200_000
-    assert len({block.key for block in found}) == len(found)
+    packs, order = packing.divide(table, np.arange(900, dtype=np.uint64), rules, 1, recheck=False)
+    assert sorted(order) == list(range(900))
+    assert sum(pack.samples for pack in packs) == 900
+    assert max(pack.pixel_bytes for pack in packs) <= 200_000
+    assert len({pack.key for pack in packs}) == len(packs)
+
+
+def test_scattered_samples_share_few_packs():
+    random = np.random.default_rng(0)
+    lon, lat = random.uniform((-180, -60), (180, 70), (20_000, 2)).T
+    days = np.datetime64("2017-01-01") + random.integers(5 * 365, size=20_000)
+    table = pa.table({"lon": lon, "lat": lat, "start": days, "end": days})
+    rules = Rules(edition="paper", bands=("SR_B1",) * 7, chip_size=22, max_chip_cloud=None)
+    packs, _ = packing.divide(table, np.arange(20_000, dtype=np.uint64), rules, 1, recheck=False)
+    assert len(packs) < 20

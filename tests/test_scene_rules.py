@@ -12,7 +12,7 @@ from landsat_bench.config.catalog_file import read_scenes
 from landsat_bench.demo.scene_files import Place
 from landsat_bench.domain.bands import QA_BAND, SR_BANDS
 from landsat_bench.domain.scenes import parse_item
-from landsat_bench.prepare import blocks, shards
+from landsat_bench.prepare import packing, shards
 from support import acquired, assert_same_chips, scene, write_config, write_items, write_points
 
 SMALL = Place(32632, 420_015, 5_380_005, 80)
@@ -88,7 +88,8 @@ def test_the_choice_follows_the_rules_whatever_the_shards_and_order(
 
     write_items(tmp_path, [*random.permutation(items), items[0]])
     monkeypatch.setattr(shards, "SHARD_BYTES", 3e6)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1e5)
+    monkeypatch.setattr(packing, "PACK_BYTES", 1e5)
+    monkeypatch.setattr(packing, "JOINED_BYTES", 1e5)
     monkeypatch.setattr(step, "BATCH_PIXEL_BYTES", 1)
     catalog = {
         "url": serve(tmp_path, query=seed < 2).url,

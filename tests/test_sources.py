@@ -164,7 +164,7 @@ def test_bigearthnet(data, tmp_path, serve):
             )
 
     async def first_reply_is_cut(request, handler):
-        return await cut_short(request, handler) if len(server.requests) == 1 else None
+        return await cut_short(request, handler) if len(server.requests) == 2 else None
 
     shutil.make_archive(tmp_path / "patches", "gztar", folder, "BigEarthNet-v1.0")
     server = serve(tmp_path, first_reply_is_cut)
@@ -181,7 +181,13 @@ def test_bigearthnet(data, tmp_path, serve):
         source=f"{server.url}/patches.tar.gz",
         splits=folder / "lists",
     )
-    assert ["Range" in request.headers for request in server.requests] == [False, True]
+    # A look at its version, the download and its resumption, and then only another look.
+    assert ["Range" in request.headers for request in server.requests] == [
+        False,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_lc100_and_its_no_image_baselines(data, tmp_path):
@@ -199,7 +205,9 @@ def test_lc100_and_its_no_image_baselines(data, tmp_path):
     assert (labelling.same_as, "earliest" in labelling.notes[0]) == ("lc100-l", True)
 
     task = Task.from_manifest(
-        table.assign(status="ok"), labelling.model_copy(update={"mode": "static"}), Evaluation()
+        table.assign(status="ok", content=0),
+        labelling.model_copy(update={"mode": "static"}),
+        Evaluation(),
     )
     inputs = Inputs(task, task.on_the_sphere(), standardise=False)
     probes = (fit_prior(task.truth[task.rows("train")]), inputs.fit("knn"))
@@ -368,4 +376,4 @@ def test_stored_samples_open_as_geoparquet(data, tmp_path):
     table_of(tmp_path, name="eurosat-l", source=data / "eurosat")
     [path] = (tmp_path / "store/sources").iterdir()
     assert geopandas.read_parquet(path).crs == "OGC:CRS84"
-    assert json.loads(parquet.pq.read_metadata(path).metadata[b"landsat_bench"])["format"] == 1
+    assert json.loads(parquet.pq.read_metadata(path).metadata[b"landsat_bench"])["format"] == 2

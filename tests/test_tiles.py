@@ -19,8 +19,8 @@ from landsat_bench.acquire.tiles import TileReader
 from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.demo.scene_files import Place, stac_item
 from landsat_bench.domain.bands import ALL_BANDS, ASSET_KEYS, QA_BAND, SR_BANDS
-from landsat_bench.formats.chips import read_block
-from landsat_bench.storage.objects import newest_first, open_store
+from landsat_bench.formats.chips import read_pack
+from landsat_bench.storage.objects import listing, open_store
 from support import PLACE, acquired, scene, write_config, write_items, write_points
 
 
@@ -173,7 +173,7 @@ def test_a_footprint_is_its_bounding_box_and_a_large_one_gets_a_copy(tmp_path):
             )
             np.testing.assert_array_equal(pixels[2], raster.read(1)[rows, columns])
     store = open_store(str(tmp_path / "store"))
-    [copies] = [read_block(store, name) for name in newest_first(store, "resized")]
+    [copies] = [read_pack(store, name) for name in listing(store, "resized")]
     native = torch.from_numpy(chips["pixels"]["d"].astype(np.float32))[None]
     assert list(copies) == ["d"]
     np.testing.assert_allclose(

@@ -16,7 +16,9 @@ PARAMETERS = {
     "backbones": "Comma-separated, in place of the config's.",
     "edition": "paper or landsat-9, in place of the config's.",
     "as-of": "The date that picks the landsat-9 edition. Empty: today.",
+    "refresh": "true: first ask the catalogue again about every sample, as `refresh` does.",
 }
+DEFAULTS = {"refresh": "false"}
 PLAN, INDEX = "{{inputs.parameters.plan}}", "{{inputs.parameters.index}}"
 USER = 10001
 
@@ -71,7 +73,7 @@ def _outputs(*names: str) -> list[Parameter]:
 
 def workflow_template() -> WorkflowTemplate:
     arguments = [
-        Parameter(name=name, value="", description=text) for name, text in PARAMETERS.items()
+        Parameter(name=name, value=DEFAULTS.get(name, ""), description=text) for name, text in PARAMETERS.items()
     ]
     arguments.append(
         Parameter(

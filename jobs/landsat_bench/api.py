@@ -14,11 +14,13 @@ from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.domain.backbones import Backbone, Pooling
 from landsat_bench.domain.editions import parse_as_of
 from landsat_bench.errors import InputError
-from landsat_bench.formats.embeddings import find_embeddings, load_features
-from landsat_bench.formats.results import Run, latest_run
+from landsat_bench.formats.manifest import STORAGE_COLUMNS
+from landsat_bench.formats.run import Run
 from landsat_bench.pipeline import run_job
 from landsat_bench.prepare.backbones import check_inputs, declared
-from landsat_bench.readers.lookup import find_dataset, native_chips, with_chips
+from landsat_bench.readers.chips import native_chips, with_chips
+from landsat_bench.readers.embeddings import load_features
+from landsat_bench.readers.runs import find_dataset, find_embedded, find_results
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
@@ -84,18 +86,25 @@ def evaluate(
     return _results(finished.store, finished.run)
 
 
-def load_results(store: Location, *, edition: str | None = None) -> pd.DataFrame:
-    """results.csv of the latest run, or of an edition's latest."""
+def load_results(
+    store: Location, *, edition: str | None = None, run: str | None = None
+) -> pd.DataFrame:
+    """results.csv of the latest finished run, of an edition's latest, or of the run that is named."""
     opened = open_store(fspath(store))
-    return _results(opened, latest_run(opened, edition))
+    return _results(opened, find_results(opened, edition, run))
 
 
 def load_chips(
-    store: Location, dataset: str, *, split: str | None = None, edition: str = "paper"
+    store: Location,
+    dataset: str,
+    *,
+    split: str | None = None,
+    edition: str | None = None,
+    run: str | None = None,
 ) -> pd.DataFrame:
     """By sample id: labels, provenance, and `pixels`, a uint16 array of bands x height x width."""
     opened = open_store(fspath(store))
-    manifest = find_dataset(opened, dataset, edition).manifest
+    manifest = find_dataset(opened, dataset, edition, run)[1].load_manifest(opened)
     table = with_chips(manifest.read(opened), split)
     pixels = {row: chip.copy() for row, chip in native_chips(opened, manifest, table)}
     classes = manifest.labelling.classes
@@ -104,7 +113,7 @@ def load_chips(
             labels=table["labels"].map(lambda labels: [classes[label] for label in labels]),
             pixels=pd.Series(pixels, dtype=object),
         )
-        .drop(columns=["block", "row"])
+        .drop(columns=STORAGE_COLUMNS, errors="ignore")
         .set_index("id")
     )
 
@@ -115,17 +124,17 @@ def load_embeddings(
     backbone: str,
     *,
     split: str | None = None,
-    edition: str = "paper",
+    edition: str | None = None,
+    run: str | None = None,
 ) -> pd.DataFrame:
     """By sample id, one float32 column for each feature, before any standardising."""
     opened = open_store(fspath(store))
-    found = find_dataset(opened, dataset, edition, backbone)
-    wanted = [known for known in found.plan.backbones if known.name == backbone]
-    [embeddings] = find_embeddings(found.manifests, found.plan, found.dataset, wanted)
-    if not (names := embeddings.names(found.manifest)):
-        raise InputError(f"{backbone!r} has not finished embedding {dataset!r}. Run the job again.")
-    ids = with_chips(found.manifest.read(opened, ["id", "status", "split"]), split)["id"]
-    return pd.DataFrame(load_features(opened, names, ids)[0], index=pd.Index(ids), copy=False)
+    found = find_embedded(opened, dataset, backbone, edition, run)
+    table = found.load_manifest(opened).read(opened, ["id", "status", "split", "content"])
+    table = with_chips(table, split)
+    names = found.embedding_objects(opened, backbone)
+    features = load_features(opened, names, table["content"].to_numpy())[0]
+    return pd.DataFrame(features, index=pd.Index(table["id"]), copy=False)
 
 
 def _config(config: Location | Mapping[str, Any]) -> Config:

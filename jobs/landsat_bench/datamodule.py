@@ -35,6 +35,8 @@ class LandsatDataModule(LightningDataModule):
     def dataset(self, split: str) -> LandsatDataset:
         if split not in self._datasets:
             self._datasets[split] = self.dataset_class(split=split, **self.options)
+            # A later run may split the samples otherwise, so the other splits come from this one.
+            self.options = self.options | {"run": self._datasets[split].run}
         return self._datasets[split]
 
     def train_dataloader(self) -> DataLoader[Sample]:

@@ -14,8 +14,9 @@ from landsat_bench.domain.bands import SR_BANDS, TRUE_COLOUR
 from landsat_bench.domain.labels import label_matrix
 from landsat_bench.domain.pictures import true_colour
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.readers.lookup import find_dataset, with_chips
+from landsat_bench.readers.chips import with_chips
 from landsat_bench.readers.random_access import InStore, Unpacked
+from landsat_bench.readers.runs import find_dataset
 from landsat_bench.storage.objects import open_store
 
 if TYPE_CHECKING:
@@ -46,12 +47,14 @@ class LandsatDataset(Dataset[Sample]):
         transforms: Callable[[Sample], Sample] | None = None,
         *,
         name: str | None = None,
-        edition: str = "paper",
+        edition: str | None = None,
+        run: str | None = None,
         mode: Literal["samples", "static", "time-series"] | None = None,
         size: int | None = None,
     ) -> None:
         store = open_store(fspath(root))
-        manifest = find_dataset(store, name or self.default_name, edition).manifest
+        found, dataset = find_dataset(store, name or self.default_name, edition, run)
+        self.run, manifest = found.name, dataset.load_manifest(store)
         self.root, self.split, self.transforms, self.size = store.uri, split, transforms, size
         self.bands, self.mode = tuple(bands or manifest.bands), mode or manifest.labelling.mode
         for given, known in ((self.bands, manifest.bands), ([self.mode], MODES)):
@@ -74,7 +77,7 @@ class LandsatDataset(Dataset[Sample]):
         self._labels = truth.astype(np.int64) if self.multi_label else truth.argmax(axis=1)
 
         layers = [manifest.bands.index(band) for band in self.bands]
-        large = any(block.resized for block in manifest.blocks)
+        large = any(pack.resized for pack in manifest.packs)
         self._chips: InStore | Unpacked = (InStore if large else Unpacked)(
             store, manifest, table, layers
         )

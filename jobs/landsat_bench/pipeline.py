@@ -8,14 +8,14 @@ from typing import Any
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.backbones import BUILT_IN, Backbone
 from landsat_bench.errors import BenchError, DamagedError, ServiceError
-from landsat_bench.formats.plan import open_plan
-from landsat_bench.formats.results import Run
+from landsat_bench.formats.plan import Plan
+from landsat_bench.formats.run import Run
 from landsat_bench.prepare.seal import seal
 from landsat_bench.prepare.step import prepare
 from landsat_bench.progress import log
 from landsat_bench.reduce.step import reduce
-from landsat_bench.storage.files import make_folder
-from landsat_bench.storage.objects import rebuilding
+from landsat_bench.report.folder import copy_results, report_files, results_folder
+from landsat_bench.storage.objects import open_store, rebuilding
 from landsat_bench.storage.store import Store
 
 
@@ -38,48 +38,49 @@ def run_job(
     *,
     in_memory: tuple[Any, Backbone] | None = None,
 ) -> Finished:
-    if out:
-        make_folder(out)
+    folder = results_folder(out, report_files(config, len(config.datasets))) if out else None
+    store = open_store(config.store, create=True)
 
     def attempt() -> Finished:
-        plan_uri = acquire_all(config, as_of, [in_memory[1]] if in_memory else [])
-        failures = _embed_all(plan_uri, in_memory[0] if in_memory else None)
-        store, run = reduce(plan_uri)
-        if out:
-            run.copy_to(store, out)
+        if in_memory:
+            plan = prepare(store, config, as_of, "evaluate", extra=[in_memory[1]])
+        else:
+            plan = prepare(store, config, as_of)
+        acquire_all(store, plan)
+        failures = _embed_all(store, plan, in_memory[0] if in_memory else None)
+        run = reduce(store, plan)
+        if folder:
+            copy_results(store, run, folder)
         return Finished(store, run, failures)
 
     return rebuilding(attempt)
 
 
-def acquire_all(config: Config, as_of: date, extra: list[Backbone]) -> str:
-    plan_uri = prepare(config, as_of, extra=extra)
-    plan = open_plan(plan_uri)[1]
+def acquire_all(store: Store, plan: Plan) -> int:
+    """Save the plan and acquire its shards. Return how many chips are new or have changed."""
+    plan.publish(store)
     if not plan.shards:  # A run with nothing to fetch skips the imports below.
-        return plan_uri
+        return 0
     for backbone in plan.backbones:
         # `prepare` runs without timm, and a misspelt name should not wait for the imagery.
-        if backbone.family == "timm" and backbone.name not in BUILT_IN:
+        if plan.fetch_bytes and backbone.family == "timm" and backbone.name not in BUILT_IN:
             from landsat_bench.embed.models import check_architecture
 
             check_architecture(backbone)
     from landsat_bench.acquire.step import acquire
 
-    for shard in range(len(plan.shards)):
-        acquire(plan_uri, shard)
-    return plan_uri
+    return sum(acquire(store, plan, shard) for shard in range(len(plan.shards)))
 
 
-def _embed_all(plan_uri: str, model: Any) -> list[Exception]:
+def _embed_all(store: Store, plan: Plan, model: Any) -> list[Exception]:
     """One backbone's failure does not cost the others' results."""
     from landsat_bench.embed.step import embed
 
-    plan = open_plan(plan_uri)[1]
     failures: list[Exception] = []
-    for job in seal(plan_uri):
+    for job in seal(store, plan):
         dataset, backbone = plan.jobs[job]
         try:
-            embed(plan_uri, job, model=model if backbone.family == "object" else None)
+            embed(store, plan, job, model=model if backbone.family == "object" else None)
         except DamagedError:
             raise
         except Exception as error:

@@ -19,6 +19,7 @@ spec:
       - --backbones={{workflow.parameters.backbones}}
       - --edition={{workflow.parameters.edition}}
       - --as-of={{workflow.parameters.as-of}}
+      - --refresh={{workflow.parameters.refresh}}
       - --outputs=outputs
       - --
       - '{{workflow.parameters.config}}'
@@ -384,6 +385,10 @@ spec:
     - name: as-of
       description: 'The date that picks the landsat-9 edition. Empty: today.'
       value: ''
+    - name: refresh
+      description: 'true: first ask the catalogue again about every sample, as `refresh`
+        does.'
+      value: 'false'
     - name: embed-image
       description: For models that need their own code.
       value: localhost/landsat-bench-embed:0.1.0

@@ -1,16 +1,20 @@
 """Catalogues: which scenes might show some places between two days."""
 
-import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from landsat_bench.config.catalog_file import read_scenes, with_absolute_hrefs
+from landsat_bench.config.catalog_file import (
+    local_content,
+    open_catalog_file,
+)
 from landsat_bench.domain.arrays import Floats
 from landsat_bench.domain.rules import Rules
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.errors import InputError
-from landsat_bench.storage import files
+from landsat_bench.formats.plan import Plan
 
 
 class Catalog(Protocol):
@@ -21,22 +25,27 @@ class Catalog(Protocol):
 
 
 class FileCatalog:
-    def __init__(self, location: str, sha256: str | None) -> None:
-        with files.local_copy(location) as path:
-            if files.file_digest(path) != sha256:
-                raise InputError(f"{location} has changed since the plan was made. Run again.")
-            self._scenes = [
-                with_absolute_hrefs(scene, location) for scene in read_scenes(path, location)
-            ]
-        hrefs = [href for scene in self._scenes for href in scene.hrefs.values()]
-        # One absent scene is passed over. When all are absent, the fault is not the scenes'.
-        if hrefs and all(files.is_local(href) and not os.path.exists(href) for href in hrefs):
-            raise InputError(
-                f"None of the images that {location} lists exists, such as {hrefs[0]}. Fix its"
-                " hrefs."
-            )
+    """The file, and the images on this machine, must be those that the plan's keys were made from."""
+
+    def __init__(self, plan: Plan) -> None:
+        location = plan.config.catalog.url
+        scenes, sha256 = open_catalog_file(location)
+        if sha256 != plan.catalog_sha256:
+            raise InputError(f"{location} has changed since the plan was made. Run again.")
+        self._scenes = [
+            replace(scene, content=plan.local_scenes.get(scene.id, "")) for scene in scenes
+        ]
 
     def search(
         self, lon: Floats, lat: Floats, first: np.datetime64, last: np.datetime64, rules: Rules
     ) -> list[Scene]:
         return [scene for scene in self._scenes if first <= scene.day <= last]
+
+
+def check_unchanged(scenes: Iterable[Scene], bands: Sequence[str]) -> None:
+    """Pixels from a file that was replaced meanwhile must not be stored under the old one's key."""
+    for scene in scenes:
+        if scene.content and local_content(scene, bands) != scene.content:
+            raise InputError(
+                f"The files of {scene.id} have changed since the plan was made. Run again."
+            )

@@ -2,23 +2,28 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from landsat_bench.acquire.catalog import Catalog
-from landsat_bench.acquire.tiles import TileReader, all_of
-from landsat_bench.acquire.trial import Targets, try_scene
+from landsat_bench.acquire.tiles import all_of
+from landsat_bench.acquire.trial import Targets
+from landsat_bench.acquire.verdicts import Earlier, Outcome
+from landsat_bench.domain.arrays import Indices
 from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.domain.scenes import Scene
-from landsat_bench.formats.chips import Chip
+from landsat_bench.formats.packs import Chip
 
 # One search serves several steps, and a wider one only the samples that are still without a chip.
-STEPS_PER_SEARCH = (range(2), range(2, 5), range(5, LAST_STEP + 1))
+LAST_STEP_OF_SEARCH = (1, 4, LAST_STEP)
 NO_CANDIDATE = "no scene within the date and cloud limits"
 ALL_PASSED_OVER = "every candidate was passed over"
+
+# For each of these samples, its chip from this scene, or why there is none.
+TryScene = Callable[[Scene, Targets], Awaitable[list[Chip | str]]]
 
 
 class Candidates(NamedTuple):
@@ -31,82 +36,116 @@ class Candidates(NamedTuple):
 
 
 class Choice:
-    """Finds chips for a batch of samples. No sample's outcome depends on another's."""
+    """Finds chips for a batch of samples. No sample's outcome depends on another's.
+
+    `earlier` has the last verdict of each row that has one. A scene that it judged, and that has
+    not changed, is not read again.
+    """
 
     def __init__(
-        self, targets: Targets, rules: Rules, catalog: Catalog, reader: TileReader
+        self,
+        targets: Targets,
+        rules: Rules,
+        catalog: Catalog,
+        try_scene: TryScene,
+        earlier: Mapping[int, Earlier],
     ) -> None:
-        self._targets, self._rules, self._catalog, self._reader = targets, rules, catalog, reader
-        self._chips: dict[int, Chip] = {}
-        self._passed_over: dict[int, list[str]] = defaultdict(list)
-        self.winners: dict[str, Scene] = {}
+        self._targets, self._rules, self._catalog = targets, rules, catalog
+        self._try_scene, self._earlier = try_scene, earlier
+        self._won: dict[int, tuple[Scene, Chip]] = {}
+        self._passed_over: dict[int, dict[str, tuple[Scene, str]]] = defaultdict(dict)
+        # The scenes whose files were opened, by id.
+        self.opened: dict[str, Scene] = {}
 
-    async def run(self, ids: Sequence[str]) -> list[Chip]:
+    async def run(self) -> list[Outcome]:
         years = self._targets.end.astype("datetime64[Y]")
         # Dates that are years apart would make one search list everything between them.
         await all_of(self._resolve(np.flatnonzero(years == year)) for year in np.unique(years))
-        chips = []
-        for row, sample_id in enumerate(ids):
-            passed_over = "; ".join(self._passed_over.get(row, ())) or None
-            chip = self._chips.get(row) or Chip(
-                {"status": "missing", "reason": ALL_PASSED_OVER if passed_over else NO_CANDIDATE}
-            )
-            chip.provenance.update(id=sample_id, passed_over=passed_over)
-            chips.append(chip)
-        return chips
+        return [self._outcome(row) for row in range(len(years))]
 
-    async def _resolve(self, rows: NDArray[np.intp]) -> None:
-        for steps in STEPS_PER_SEARCH:
-            rows = rows[[row not in self._chips for row in rows.tolist()]]
+    def _outcome(self, row: int) -> Outcome:
+        passed_over = list(self._passed_over[row].values()) if row in self._passed_over else []
+        if row in self._won:
+            scene, chip = self._won[row]
+            return Outcome(chip, scene, passed_over)
+        reason = ALL_PASSED_OVER if passed_over else NO_CANDIDATE
+        return Outcome(Chip({"status": "missing", "reason": reason}), None, passed_over)
+
+    async def _resolve(self, rows: Indices) -> None:
+        listed: dict[str, Scene] = {}
+        for last_step in LAST_STEP_OF_SEARCH:
+            rows = rows[[row not in self._won for row in rows.tolist()]]
             if not len(rows):
                 return
             targets = self._targets[rows]
-            first, last = self._rules.window(targets.start, targets.end, steps[-1])
-            scenes = await asyncio.to_thread(
+            first, last = self._rules.window(targets.start, targets.end, last_step)
+            found = await asyncio.to_thread(
                 self._catalog.search, targets.lon, targets.lat, first.min(), last.max(), self._rules
             )
-            candidates = rank(scenes, targets, self._rules, steps)
+            # A wider search may list a near scene that the last one left out, so every step is
+            # ranked again. What was tried is remembered.
+            listed = {scene.id: scene for scene in found} | listed
+            scenes = list(listed.values())
+            tried = {
+                row: self._passed_over.pop(row) for row in rows.tolist() if row in self._passed_over
+            }
+            candidates = rank(scenes, targets, self._rules, last_step)
             candidates = candidates._replace(sample=rows[candidates.sample])
             # Every sample tries its next candidate in the same round, so that they share tiles.
             turn = np.flatnonzero(np.diff(candidates.sample, prepend=-1))
             while len(turn):
                 chosen = candidates.scene[turn]
                 await all_of(
-                    self._try(scenes[scene], candidates, turn[chosen == scene])
+                    self._try(scenes[scene], candidates, turn[chosen == scene], tried)
                     for scene in np.unique(chosen)
                 )
                 turn = turn[np.diff(candidates.sample, append=-1)[turn] == 0] + 1
-                turn = turn[
-                    np.array(
-                        [row not in self._chips for row in candidates.sample[turn].tolist()], bool
-                    )
-                ]
+                still_open = [row not in self._won for row in candidates.sample[turn].tolist()]
+                turn = turn[np.array(still_open, bool)]
 
-    async def _try(self, scene: Scene, candidates: Candidates, turn: NDArray[np.intp]) -> None:
-        rows = candidates.sample[turn]
-        outcomes = await try_scene(self._reader, scene, self._targets[rows], self._rules)
-        for row, outcome, step, days in zip(
-            rows.tolist(),
-            outcomes,
-            candidates.step[turn].tolist(),
-            candidates.days[turn].tolist(),
-            strict=True,
-        ):
-            if isinstance(outcome, str):
-                self._passed_over[row].append(f"{scene.id}: {outcome}")
+    async def _try(
+        self,
+        scene: Scene,
+        candidates: Candidates,
+        turn: Indices,
+        tried: Mapping[int, Mapping[str, tuple[Scene, str]]],
+    ) -> None:
+        rows = candidates.sample[turn].tolist()
+        results: dict[int, Chip | str] = {}
+        for row in rows:
+            if row in tried and scene.id in tried[row]:
+                results[row] = tried[row][scene.id][1]
+            elif row in self._earlier and (known := self._earlier[row].result_for(scene)):
+                results[row] = known
+        if unknown := [row for row in rows if row not in results]:
+            self.opened[scene.id] = scene
+            read = await self._try_scene(scene, self._targets[np.array(unknown)])
+            results.update(zip(unknown, read, strict=True))
+
+        about_scene = {
+            "status": "ok",
+            "item_id": scene.id,
+            "product_id": scene.product_id,
+            "acquired": scene.acquired,
+            "scene_cloud": scene.cloud,
+            "simulated": scene.simulated,
+            "scene": scene.fingerprint,
+        }
+        steps, distances = candidates.step[turn].tolist(), candidates.days[turn].tolist()
+        for row, step, days in zip(rows, steps, distances, strict=True):
+            if isinstance(result := results[row], str):
+                self._passed_over[row][scene.id] = (scene, result)
             else:
-                outcome.provenance.update(step=step, days_from_target=days)
-                self._chips[row], self.winners[scene.id] = outcome, scene
+                result.facts.update(about_scene, step=step, days_from_target=days)
+                self._won[row] = (scene, result)
 
 
-def rank(scenes: Sequence[Scene], targets: Targets, rules: Rules, steps: range) -> Candidates:
-    """The candidates that these steps are the first to admit."""
+def rank(scenes: Sequence[Scene], targets: Targets, rules: Rules, last_step: int) -> Candidates:
+    """The candidates of every step up to this one."""
     usable = sorted(
         (scene.cloud, scene.id, position)
         for position, scene in enumerate(scenes)
-        if scene.platform == rules.platform
-        and scene.cloud is not None
-        and scene.cloud <= rules.most_scene_cloud
+        if scene.cloud is not None and rules.admits(scene)
     )
     found = [np.zeros((4, 0), np.int64)]
     for cloud, _, position in usable:
@@ -116,9 +155,7 @@ def rank(scenes: Sequence[Scene], targets: Targets, rules: Rules, steps: range) 
                 targets.start[rows], targets.end[rows], scenes[position].day, cloud
             )
             found.append(
-                np.stack([rows, np.full(len(rows), position), step, days])[
-                    :, (steps.start <= step) & (step < steps.stop)
-                ]
+                np.stack([rows, np.full(len(rows), position), step, days])[:, step <= last_step]
             )
     sample, _, step, days = table = np.concatenate(found, axis=1)
     # The sort is stable, so ties stay in the order of cloud and id.

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from functools import cached_property
+from functools import cached_property, partial
 
 import aiohttp
 from yarl import URL
@@ -49,7 +49,11 @@ class Fetcher:
     async def read(self, href: str, start: int, stop: int) -> tuple[bytes, int]:
         """The bytes from `start` to `stop` or the file's end, and the file's length."""
         if "://" in href:
-            data, length = await retried_if_needed(lambda: self._remote(href, start, stop))
+            request = partial(self._remote, href, start, stop)
+            try:
+                data, length = await retried_if_needed(request)
+            except BrokenError:  # One 404 may be the server's doing.
+                data, length = await retried_if_needed(request)
         else:
             data, length = _local(href, start, stop)
         self.bytes_read += len(data)

@@ -109,8 +109,15 @@ class _PoliteIO(StacApiIO):
             raise InputError(f"The catalogue links to {redact(href)}, which is not a web address.")
         return super().read_text(source, *args, **kwargs)
 
-    @retried
     def read_json(self, source: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        content = self._read_json(source, *args, **kwargs)
+        # A server in trouble may answer a search with nothing, so an empty page is asked for twice.
+        if "parameters" in kwargs and not content["features"]:
+            return self._read_json(source, *args, **kwargs)
+        return content
+
+    @retried
+    def _read_json(self, source: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         try:
             content = super().read_json(source, *args, **kwargs)
         except ValueError:

@@ -14,13 +14,12 @@ from landsat_bench.acquire.header import Grid, Header
 from landsat_bench.acquire.tiles import TileReader, all_of
 from landsat_bench.domain.arrays import Days, Floats, Pixels
 from landsat_bench.domain.bands import QA_BAND
-from landsat_bench.domain.rules import LEAST_VALID, Rules
+from landsat_bench.domain.rules import LEAST_VALID, NOT_LISTED, TOO_CLOUDY, TOO_MUCH_FILL, Rules
 from landsat_bench.domain.scenes import Scene
-from landsat_bench.formats.chips import Chip
+from landsat_bench.formats.packs import Chip
 
 QA_FILL = 1
 QA_FLAGS = {"cloud_ratio": 1 << 3, "shadow_ratio": 1 << 4, "snow_ratio": 1 << 5}
-TOO_MUCH_FILL = f"under {LEAST_VALID:.0%} valid"
 # Large enough for huge pages, which make fresh memory several times cheaper.
 STACK_BYTES = 16 << 20
 
@@ -37,7 +36,11 @@ class Targets:
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Targets":
-        return cls(*(table[name].to_numpy() for name in ("lon", "lat", "start", "end", "geometry")))
+        """Chips of a fixed size come without footprints."""
+        has_footprints = "geometry" in table.column_names
+        geometry = table["geometry"].to_numpy() if has_footprints else np.full(len(table), None)
+        lon, lat, start, end = (table[name].to_numpy() for name in ("lon", "lat", "start", "end"))
+        return cls(lon, lat, start, end, geometry)
 
     def __getitem__(self, rows: NDArray[Any]) -> "Targets":
         return Targets(
@@ -80,15 +83,7 @@ async def try_scene(
 
     outcomes: list[Chip | str] = [TOO_MUCH_FILL] * len(every)
     places, positions = boxes.tolist(), inside.tolist()
-    about_scene = {
-        "status": "ok",
-        "item_id": scene.id,
-        "product_id": scene.product_id,
-        "acquired": scene.acquired,
-        "scene_cloud": scene.cloud,
-        "simulated": scene.simulated,
-        "epsg": grid.epsg,
-    }
+    lacks_qa = QA_BAND in scene.hrefs and QA_BAND not in headers
     for members, stack in stacks:
         shares = _shares(stack)
         won = []
@@ -100,7 +95,8 @@ async def try_scene(
             if objection := broken.get(chip) or _objection(ratios, rules):
                 outcomes[positions[chip]] = objection
             else:
-                won.append((row, about_scene | ratios | _placement(grid, *places[chip])))
+                qa = {"qa_broken": lacks_qa or chip in no_qa}
+                won.append((row, ratios | qa | _placement(grid, *places[chip])))
         # A view would keep the rejected chips in memory too.
         kept = stack if len(won) == len(members) else stack[[row for row, _ in won]]
         for (row, provenance), pixels in zip(won, kept, strict=True):
@@ -115,9 +111,7 @@ async def _open(
 
     async def header(band: str) -> Header | str:
         try:
-            return (
-                await reader.header(scene.hrefs[band]) if band in scene.hrefs else "is not listed"
-            )
+            return await reader.header(scene.hrefs[band]) if band in scene.hrefs else NOT_LISTED
         except BrokenError as error:
             return str(error)
 
@@ -173,12 +167,13 @@ def _objection(ratios: dict[str, Any], rules: Rules) -> str | None:
         return None
     if ratios["cloud_ratio"] is None:
         return "the chip's cloud is unknown"
-    return "the chip is too cloudy" if ratios["cloud_ratio"] > rules.max_chip_cloud else None
+    return TOO_CLOUDY if ratios["cloud_ratio"] > rules.max_chip_cloud else None
 
 
 def _placement(grid: Grid, top: int, left: int, height: int, width: int) -> dict[str, Any]:
     west, north = grid.west + left * grid.pixel_width, grid.north - top * grid.pixel_height
     return {
+        "epsg": grid.epsg,
         "transform": [grid.pixel_width, 0, west, 0, -grid.pixel_height, north],
         "height": height,
         "width": width,

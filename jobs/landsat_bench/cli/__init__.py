@@ -14,6 +14,7 @@ import typer
 from landsat_bench.cli import job, models, steps, store
 from landsat_bench.errors import BenchError
 from landsat_bench.progress import log
+from landsat_bench.storage.temporary import remove_temporary_folders
 
 app = typer.Typer(
     help=(
@@ -67,6 +68,7 @@ def _stop_on_sigterm() -> None:
 
     def wait() -> None:
         signal.sigwait({signal.SIGTERM})
+        remove_temporary_folders()
         os._exit(128 + signal.SIGTERM)
 
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})

@@ -14,6 +14,7 @@ from landsat_bench.cli.options import (
     Out,
     Override,
     StoreOrConfig,
+    is_config,
     store_of,
 )
 from landsat_bench.errors import InputError
@@ -25,6 +26,10 @@ app = typer.Typer()
 @app.command()
 def demo(out: Out = Path("demo")) -> None:
     """Run the whole job on a small simulated archive."""
+    from landsat_bench.config.schema import Config
+    from landsat_bench.report.folder import report_files, results_folder
+
+    results_folder(out, report_files(Config(store="demo"), datasets=2))
     log.info("The demo's imagery is SIMULATED. Only the ResNet-18 weights are real.")
     demo_archive(out / "simulated")
     run(str(out / "simulated" / "bench.yaml"), out=out)
@@ -56,9 +61,10 @@ def run(
         print(still_to_do(settled, parse_as_of(as_of)))
         return
     from landsat_bench.pipeline import run_job
+    from landsat_bench.report.folder import show_results
 
     finished = run_job(settled, parse_as_of(as_of), out)
-    finished.run.show(finished.store, out)
+    show_results(finished.store, finished.run, out)
     finished.raise_for_holes()
 
 
@@ -107,10 +113,9 @@ def score(
     """Fit the probes on finished features."""
     from landsat_bench.config.file import validate
     from landsat_bench.config.schema import Evaluation
-    from landsat_bench.formats.results import write_files
     from landsat_bench.reduce.npz import score_file
+    from landsat_bench.report.folder import SCORE_FILES, results_folder
     from landsat_bench.report.text import results_files
-    from landsat_bench.storage.files import make_folder
 
     options = {
         "protocol": protocol,
@@ -120,9 +125,9 @@ def score(
         "seed": seed,
     }
     evaluation = validate(Evaluation, options, "options")
-    make_folder(out)
+    folder = results_folder(out, SCORE_FILES)
     contents = results_files(*score_file(file, evaluation, standardise=standardise))
-    write_files(contents, out)
+    folder.write(contents.items())
     print(contents["results.md"].decode())
 
 
@@ -132,15 +137,26 @@ def compare(
     first: str,
     second: str,
     edition: Annotated[str | None, Option(help="Default: the latest run's.")] = None,
+    run: Annotated[
+        str | None, Option(metavar="NAME", help="An earlier run, as `status` lists it.")
+    ] = None,
     seed: int = 0,
 ) -> None:
-    """Test whether one backbone beats another in the store's latest run."""
-    from landsat_bench.formats.results import latest_run
+    """Test whether one backbone beats another, in a config's or a store's latest run."""
+    from landsat_bench.config.file import load_config
     from landsat_bench.manage.compare import compare as paired_tests
+    from landsat_bench.manage.compare import run_to_compare
+    from landsat_bench.readers.runs import named_run
     from landsat_bench.report.text import comparison
 
     store = store_of(target)
-    print(comparison(paired_tests(store, latest_run(store, edition), first, second, seed)))
+    if run:
+        found = named_run(store, run, edition)
+    else:
+        config = load_config(target) if is_config(target) else None
+        found = run_to_compare(store, config, (first, second), edition)
+    log.info("Run %s, edition %s", found.name, found.edition)
+    print(comparison(paired_tests(store, found, first, second, seed)))
 
 
 @app.command()
@@ -157,12 +173,10 @@ def demo_archive(
 ) -> None:
     """Write the demo's simulated imagery, tables and config."""
     from landsat_bench.demo.archive import write_archive
-    from landsat_bench.storage.files import make_folder
 
     host, _, port = serve.rpartition(":")
     if serve and not (host and port.isdigit()):
         raise InputError(f"--serve {serve!r} is not HOST:PORT.")
-    make_folder(folder)
     write_archive(folder)
     if serve:
         from aiohttp import web

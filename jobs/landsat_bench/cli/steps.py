@@ -3,12 +3,15 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from landsat_bench.cli.options import AsOf, Copy, Names, Override
+
+if TYPE_CHECKING:
+    from landsat_bench.storage.out_folder import OutFolder
 
 app = typer.Typer()
 
@@ -19,12 +22,24 @@ Outputs = Annotated[
 ]
 
 
-def _emit(values: dict[str, object], folder: Path | None) -> None:
+def _output_folder(folder: Path | None, step: str, names: list[str]) -> "OutFolder | None":
+    from landsat_bench.formats import format1
+    from landsat_bench.storage.out_folder import OutFolder
+
+    if folder is None:
+        return None
+    out = OutFolder(folder, step, lambda path: set(format1.step_outputs(path)) & set(names))
+    out.claim(names)
+    return out
+
+
+def _emit(values: dict[str, object], folder: "OutFolder | None") -> None:
     print(json.dumps(values))
     if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, value in values.items():
-            (folder / name).write_text(value if isinstance(value, str) else json.dumps(value))
+        folder.write(
+            (name, (value if isinstance(value, str) else json.dumps(value)).encode())
+            for name, value in values.items()
+        )
 
 
 @app.command()
@@ -40,20 +55,24 @@ def prepare(
     datasets: Names = "",
     backbones: Names = "",
     as_of: AsOf = "",
+    refresh: Annotated[
+        Literal["true", "false"], Option(help="Ask the catalogue again about every sample.")
+    ] = "false",
     outputs: Outputs = None,
 ) -> None:
     """Step 1: plan. Prints the plan's URI and the shards to acquire."""
     from landsat_bench.config.file import load_config
     from landsat_bench.domain.editions import parse_as_of
-    from landsat_bench.formats.plan import open_plan
     from landsat_bench.prepare.step import prepare as step
-    from landsat_bench.storage.objects import rebuilding
+    from landsat_bench.storage.objects import open_store, rebuilding
 
     settled = load_config(
         config, {"store": store, "edition": edition, "datasets": datasets, "backbones": backbones}
     )
-    uri = rebuilding(lambda: step(settled, parse_as_of(as_of)))
-    _emit({"plan": uri, "shards": list(range(len(open_plan(uri)[1].shards)))}, outputs)
+    folder = _output_folder(outputs, "prepare", ["plan", "shards"])
+    day, opened = parse_as_of(as_of), open_store(settled.store, create=True)
+    plan = rebuilding(lambda: step(opened, settled, day, refresh=refresh == "true"))
+    _emit({"plan": plan.publish(opened), "shards": list(range(len(plan.shards)))}, folder)
 
 
 @app.command()
@@ -62,8 +81,9 @@ def acquire(plan: PlanUri, shard: int) -> None:
     # The step has threads of its own, and BLAS's would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from landsat_bench.acquire.step import acquire as step
+    from landsat_bench.formats.plan import open_plan
 
-    step(plan, shard)
+    step(*open_plan(plan), shard)
 
 
 @app.command()
@@ -72,26 +92,35 @@ def seal(plan: PlanUri, outputs: Outputs = None) -> None:
     from landsat_bench.formats.plan import open_plan
     from landsat_bench.prepare.seal import seal as step
 
-    jobs, pairs = step(plan), open_plan(plan)[1].jobs
-    cpu = [job for job in jobs if pairs[job][1].family == "zonal"]
-    _emit({"cpu-jobs": cpu, "gpu-jobs": [job for job in jobs if job not in cpu]}, outputs)
+    folder = _output_folder(outputs, "seal", ["cpu-jobs", "gpu-jobs"])
+    store, planned = open_plan(plan)
+    jobs = step(store, planned)
+    cpu = [job for job in jobs if planned.jobs[job][1].family == "zonal"]
+    _emit({"cpu-jobs": cpu, "gpu-jobs": [job for job in jobs if job not in cpu]}, folder)
 
 
 @app.command()
 def embed(plan: PlanUri, job: int) -> None:
     """Step 4: embed one dataset with one backbone."""
     from landsat_bench.embed.step import embed as step
+    from landsat_bench.formats.plan import open_plan
 
-    step(plan, job)
+    step(*open_plan(plan), job)
 
 
 @app.command()
 def reduce(plan: PlanUri, out: Copy = None) -> None:
     """Step 5: fit the probes, and write the tables and the report."""
+    from landsat_bench.formats.plan import open_plan
     from landsat_bench.reduce.step import reduce as step
+    from landsat_bench.report.folder import copy_results, report_files, results_folder, show_results
 
-    store, run = step(plan)
-    if out:
-        run.copy_to(store, out)
-    run.show(store, out)
+    store, planned = open_plan(plan)
+    folder = (
+        results_folder(out, report_files(planned.config, len(planned.datasets))) if out else None
+    )
+    run = step(store, planned)
+    if folder:
+        copy_results(store, run, folder)
+    show_results(store, run, out)
     run.raise_for_holes()

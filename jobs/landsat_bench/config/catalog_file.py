@@ -1,6 +1,7 @@
 """A catalogue that is a file of STAC items."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
@@ -9,9 +10,12 @@ from urllib.request import url2pathname
 import pyarrow.parquet as pq
 import shapely
 
+from landsat_bench.domain.bands import QA_BAND
 from landsat_bench.domain.scenes import Scene, parse_items
 from landsat_bench.errors import InputError
 from landsat_bench.storage import files
+from landsat_bench.storage.digests import content_digest
+from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
 
 
@@ -51,3 +55,24 @@ def with_absolute_hrefs(scene: Scene, catalog: str) -> Scene:
         )
 
     return replace(scene, hrefs={band: absolute(href) for band, href in scene.hrefs.items()})
+
+
+def open_catalog_file(location: str) -> tuple[list[Scene], str]:
+    """The file's scenes, with absolute hrefs, and its SHA-256."""
+    with files.local_copy(location) as path:
+        scenes = [with_absolute_hrefs(scene, location) for scene in read_scenes(path, location)]
+        return scenes, files.file_digest(path)
+
+
+def local_content(scene: Scene, bands: Sequence[str]) -> str:
+    """The digest of the files on this machine that a chip would read. Empty if there are none."""
+    digests: dict[str, str | None] = {}
+    for band in (*bands, QA_BAND):
+        if (href := scene.hrefs.get(band)) and files.is_local(href):
+            try:
+                digests[band] = content_digest(href)
+            except FileNotFoundError:
+                digests[band] = None
+            except OSError as error:
+                raise InputError(f"Cannot read {href}: {error.strerror}.") from None
+    return make_key(digests) if digests else ""

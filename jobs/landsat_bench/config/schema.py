@@ -27,12 +27,10 @@ from landsat_bench.domain.backbones import (
 from landsat_bench.domain.bands import ALL_BANDS, SR_BANDS
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.labels import LARGEST_CHIP, Mode
+from landsat_bench.domain.protocols import Probe, Protocol, Solver
 from landsat_bench.errors import did_you_mean
 from landsat_bench.storage.network import redact
 
-Protocol = Literal["paper", "tuned"]
-Probe = Literal["knn", "linear"]
-Solver = Literal["newton", "sag"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -100,6 +98,10 @@ class CatalogConfig(Section):
         return self.url.lower().endswith((".json", ".geojson", ".parquet", ".geoparquet"))
 
     @property
+    def api(self) -> tuple[str, str] | None:
+        return None if self.is_file else (self.url, self.collection)
+
+    @property
     def requester_pays(self) -> bool:
         return self.public_name in ("usgs", "earth-search")
 
@@ -150,6 +152,12 @@ class DatasetConfig(Section):
         return self
 
 
+class ScalingConfig(Scaling):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    std: list[PositiveFloat]
+
+
 class BackboneConfig(Section):
     name: Name
     base: str | None = None
@@ -158,7 +166,7 @@ class BackboneConfig(Section):
     factory: str | None = Field(default=None, pattern=r"^.+:[\w.]+$")
     weights: str | None = None
     bands: tuple[str, ...] | None = Field(default=None, min_length=1)
-    scaling: str | Scaling | None = None
+    scaling: str | ScalingConfig | None = None
     input_size: int | None = Field(default=None, ge=1, le=2048)
     pooling: Pooling | None = None
     rgb_weights: bool | None = None

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -11,6 +12,11 @@ from landsat_bench.demo.landscape import COVERS, Landscape
 from landsat_bench.demo.scene_files import QA_CLEAR, QA_CLOUD, QA_FILL, Place, write_scene
 from landsat_bench.domain.bands import ALL_BANDS, QA_BAND
 from landsat_bench.domain.scenes import Item
+from landsat_bench.formats import format1
+from landsat_bench.storage.digests import file_checksum
+from landsat_bench.storage.keys import checksum
+from landsat_bench.storage.out_folder import OutFolder
+from landsat_bench.storage.temporary import temporary_folder
 
 PLACE = Place(32632, 420_015, 5_380_005, 512)
 CHIP = 22
@@ -36,6 +42,24 @@ backbones: [zonal-stats, resnet18-imagenet]
 
 def write_archive(folder: Path, *, last_year: int | None = None) -> Path:
     """Return the config's path. A scene's pixels depend only on its day."""
+    with temporary_folder() as made:
+        _write(made, last_year)
+        paths = sorted(path for path in made.rglob("*") if path.is_file())
+        contents = {path.relative_to(made).as_posix(): path.read_bytes() for path in paths}
+
+    def unlisted(folder: Path) -> Iterator[str]:
+        yield from format1.demo_files(folder)
+        for name, content in contents.items():
+            if (folder / name).is_file() and file_checksum(folder / name) == checksum(content):
+                yield name
+
+    out = OutFolder(folder, "demo", unlisted)
+    out.claim(contents)
+    out.write(contents.items())
+    return folder / "bench.yaml"
+
+
+def _write(folder: Path, last_year: int | None) -> None:
     landscape = Landscape(PLACE.side)
     items = [_scene(folder, landscape, "landsat-8", *scene) for scene in LANDSAT_8]
     for year in range(FIRST_LANDSAT_9_YEAR, (last_year or datetime.now(UTC).year) + 1):
@@ -46,7 +70,6 @@ def write_archive(folder: Path, *, last_year: int | None = None) -> Path:
     (folder / "items.json").write_text(json.dumps({"type": "FeatureCollection", "features": items}))
     _write_tables(folder, landscape)
     (folder / "bench.yaml").write_text(CONFIG)
-    return folder / "bench.yaml"
 
 
 def _scene(

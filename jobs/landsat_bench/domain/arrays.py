@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Indices = NDArray[np.intp]
+Hashes = NDArray[np.uint64]
 Days = NDArray[np.datetime64]
 # Bands x height x width, or a stack of such chips.
 Pixels = NDArray[np.uint16]

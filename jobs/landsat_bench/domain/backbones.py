@@ -2,10 +2,8 @@
 
 from typing import Any, Literal
 
-from pydantic import ConfigDict, PositiveFloat
-
 from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, SR_BANDS
-from landsat_bench.storage.keys import Record, digest_of
+from landsat_bench.storage.keys import Record
 
 Family = Literal["zonal", "timm", "dofa", "satlas", "prithvi", "factory", "object"]
 Pooling = Literal["model", "cls", "mean", "patch-mean"]
@@ -15,10 +13,8 @@ Precision = Literal["auto", "float32", "float16", "bfloat16"]
 class Scaling(Record):
     """(DN - mean) / std, then clipped. One value stands for every band."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
     mean: list[float]
-    std: list[PositiveFloat]
+    std: list[float]
     clip: tuple[float, float] | None = None
 
 
@@ -68,19 +64,6 @@ class Backbone(Record):
         return self.name in PAPER_BACKBONES and (
             self.model_dump(exclude=fetched) == BUILT_IN[self.name].model_dump(exclude=fetched)
         )
-
-    def identity(self) -> dict[str, Any]:
-        """What changes the features: never a name or a path."""
-        places = {
-            "name",
-            "weights",
-            "weights_sha256",
-            "weights_object",
-            "code_object",
-            "unavailable",
-        }
-        weights = self.weights_object and digest_of(self.weights_object)
-        return {**self.model_dump(mode="json", exclude=places), "weights": weights}
 
 
 _SSL4EO = "hf://torchgeo/ssl4eo_landsat@1c88bb51b6e17a21dde5230738fa38b74bd74f76"

@@ -1,10 +1,17 @@
 """The scene rules' windows and limits. They are in every chip key."""
 
+from datetime import date
+from typing import TYPE_CHECKING
+
 import numpy as np
+from numpy.typing import NDArray
 
 from landsat_bench.domain.arrays import Days, Integers
 from landsat_bench.domain.editions import PLATFORMS, Edition
 from landsat_bench.storage.keys import Record
+
+if TYPE_CHECKING:
+    from landsat_bench.domain.scenes import Scene
 
 STEP_DAYS = 30
 WIDEST_DAYS = 360
@@ -12,6 +19,17 @@ CLEAR_CLOUD, MOST_CLOUD = 10, 20
 LEAST_VALID = 0.8
 LAST_STEP = WIDEST_DAYS // STEP_DAYS + 1
 NEVER = LAST_STEP + 1
+# How long a catalogue may take to list a scene.
+PUBLICATION_DAYS = 14
+
+TOO_MUCH_FILL = f"under {LEAST_VALID:.0%} valid"
+TOO_CLOUDY = "the chip is too cloudy"
+NOT_LISTED = "is not listed"
+
+
+def is_firm(objection: str) -> bool:
+    """Whether an objection to a scene is a fact about it, and cannot be a passing fault."""
+    return objection in (TOO_MUCH_FILL, TOO_CLOUDY) or objection.endswith(NOT_LISTED)
 
 
 class Rules(Record):
@@ -31,10 +49,17 @@ class Rules(Record):
         """Where the chip's own cloud decides, any scene may hold a clear chip."""
         return MOST_CLOUD if self.max_chip_cloud is None else 100
 
-    def window(self, start: Days, end: Days, step: int) -> tuple[Days, Days]:
+    def admits(self, scene: "Scene") -> bool:
+        """Whether a scene could be any sample's candidate."""
+        cloud = scene.cloud
+        return (
+            scene.platform == self.platform and cloud is not None and cloud <= self.most_scene_cloud
+        )
+
+    def window(self, start: Days, end: Days, step: int | Integers) -> tuple[Days, Days]:
         """The first and last day that a step allows."""
         narrowest = self._narrowest(start, end)
-        margin = np.minimum(narrowest + STEP_DAYS * max(step - 1, 0), WIDEST_DAYS)
+        margin = np.minimum(narrowest + STEP_DAYS * np.maximum(step - 1, 0), WIDEST_DAYS)
         return start - margin, end + (margin if self.edition == "paper" else narrowest)
 
     def first_step(
@@ -48,6 +73,19 @@ class Rules(Record):
         first, last = self.window(start, end, LAST_STEP)
         admitted = (first <= day) & (day <= last) & (cloud <= self.most_scene_cloud)
         return np.where(admitted, step, NEVER), np.asarray(days)
+
+    def could_be_beaten(
+        self, start: Days, end: Days, step: Integers, days: Integers, today: date
+    ) -> NDArray[np.bool_]:
+        """Whether a scene that is not yet published could beat a winner of this step and distance.
+
+        A sample without a chip has the step NEVER. Past step 0, any clear scene in the narrowest
+        window would win.
+        """
+        reach = np.maximum(np.abs(days), np.where(step > 0, self._narrowest(start, end), 0))
+        last = self.window(start, end, np.minimum(step, LAST_STEP))[1]
+        last = np.where(step == NEVER, last, np.minimum(last, end + reach))
+        return np.asarray(np.datetime64(today) <= last + PUBLICATION_DAYS)
 
     @staticmethod
     def _narrowest(start: Days, end: Days) -> Integers:

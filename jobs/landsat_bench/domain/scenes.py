@@ -14,11 +14,13 @@ from shapely.geometry import mapping, shape
 
 from landsat_bench.domain.bands import ASSET_KEYS, THERMAL_BAND
 from landsat_bench.errors import InputError
+from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
 
 Item = dict[str, Any]
 SIMULATED = "landsat_bench:simulated"
 PRODUCT_ID = re.compile(r"L[CO]0\d_L2S[PR]_\d{6}_\d{8}_\d{8}_\d\d_\w\w")
+FINGERPRINT_PART = 12
 LANDSATLOOK, USGS_BUCKET = "https://landsatlook.usgs.gov/data/", "s3://usgs-landsat/"
 
 
@@ -32,6 +34,34 @@ class Scene:
     hrefs: dict[str, str]
     epsg: int | None
     simulated: bool
+    # What the item says of its files' version, if anything.
+    updated: str = ""
+    # The digest of the files that are on this machine, if there are any.
+    content: str = ""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the scene's pixels may have: its id, then its files, then their version."""
+        # A local file is known by its content, so moving it changes nothing.
+        places = {band: redact(href) for band, href in self.hrefs.items() if "://" in href}
+        return "".join(
+            make_key(part)[:FINGERPRINT_PART]
+            for part in (
+                self.id,
+                [sorted(self.hrefs), places, self.product_id, self.epsg],
+                [self.updated, self.content],
+            )
+        )
+
+    @cached_property
+    def is_local(self) -> bool:
+        return bool(self.content) and not any("://" in href for href in self.hrefs.values())
+
+    def is_known_as(self, fingerprint: str) -> bool:
+        """A record may have only the start of a fingerprint, which says nothing of local files."""
+        if self.content:
+            return self.fingerprint == fingerprint
+        return self.fingerprint.startswith(fingerprint)
 
     @cached_property
     def day(self) -> np.datetime64:
@@ -99,7 +129,14 @@ def parse_item(item: Item) -> Scene:
         hrefs=_hrefs(item["assets"]),
         epsg=int(code) if str(code).isdigit() else None,
         simulated=bool(properties.get(SIMULATED)),
+        updated=_updated(item),
     )
+
+
+def _updated(item: Item) -> str:
+    assets = (item["assets"].get(key) or {} for key in (*ASSET_KEYS.values(), *ASSET_KEYS))
+    signs = [item["properties"].get("updated"), *(asset.get("file:checksum") for asset in assets)]
+    return " ".join(str(sign) for sign in signs if sign)
 
 
 def _hrefs(assets: dict[str, Any]) -> dict[str, str]:

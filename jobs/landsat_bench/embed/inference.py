@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.arrays import Features, Pixels
 from landsat_bench.domain.backbones import Backbone
-from landsat_bench.embed.checkpoints import state_digest
 from landsat_bench.embed.preprocess import Preprocess, pool
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.errors import BenchError, InputError
@@ -36,6 +35,11 @@ def pick_device(name: str) -> torch.device:
     return device
 
 
+def _exact_cudnn() -> Any:
+    """cuDNN would otherwise round float32 to ten bits, and time kernels for each last batch."""
+    return torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False)
+
+
 class Network:
     """Integer chips go to the device. Scaling, resizing and the model all run there."""
 
@@ -43,7 +47,6 @@ class Network:
         if backbone.scaling is None:
             raise BenchError(f"{backbone.name} was given no band statistics.")
         self._backbone, self._config, self._device = backbone, config, pick_device(config.device)
-        self._state = {"state": state_digest(model)} if backbone.family == "factory" else {}
         self._preprocess = Preprocess(backbone.scaling, backbone.input_size).to(self._device)
         self._model: Any = model.eval().float().to(self._device)
         self._is_set_up = False
@@ -63,15 +66,10 @@ class Network:
             "device": device,
             "precision": str(self._dtype).removeprefix("torch."),
             "torch": torch.__version__,
-            **self._state,
         }
 
     def __call__(self, chips: Pixels, advance: Advance) -> Features:
-        # cuDNN would otherwise round float32 to ten bits, and time kernels for each last batch.
-        with (
-            torch.no_grad(),
-            torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False),
-        ):
+        with torch.no_grad(), _exact_cudnn():
             if not self._is_set_up:
                 self._set_up(chips)
             features = self._features(chips, advance)
@@ -87,10 +85,15 @@ class Network:
                 features = self._features(chips, lambda _: None)
         return features
 
-    def _set_up(self, chips: Pixels) -> None:
-        images = self._preprocess(self._upload(chips[:2]))
+    def exactly(self, chips: Pixels) -> Features:
+        """A few chips' features in float32, one at a time. Call it before the model is rewritten."""
+        with torch.no_grad(), _exact_cudnn():
+            parts = [self._plainly(self._preprocess(self._upload(chip[None]))) for chip in chips]
+        return np.asarray(torch.cat(parts).float().cpu().numpy())
+
+    def _plainly(self, images: Tensor) -> Tensor:
         try:
-            pool(self._model(images), self._backbone, len(images))
+            return pool(self._model(images), self._backbone, len(images))
         except (RuntimeError, AssertionError, ValueError, TypeError) as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
@@ -98,6 +101,10 @@ class Network:
                 f"Backbone {self._backbone.name!r} fails on images of shape {tuple(images.shape)}:"
                 f" {error} Check `bands` and `input_size`."
             ) from None
+
+    def _set_up(self, chips: Pixels) -> None:
+        images = self._preprocess(self._upload(chips[:2]))
+        self._plainly(images)
         self._model, self._layout = faster(self._model, images)
         self._is_set_up = True
         if self._config.precision == "auto" and self._copies:

@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import reduce
 from importlib.util import module_from_spec, spec_from_file_location
@@ -17,9 +16,11 @@ from torch import Tensor, nn
 from landsat_bench.domain.backbones import Backbone
 from landsat_bench.domain.bands import MICROMETRES
 from landsat_bench.embed.checkpoints import load_strictly, read_state
+from landsat_bench.embed.imports import current_imports
 from landsat_bench.errors import InputError, did_you_mean
 from landsat_bench.storage import files, objects
 from landsat_bench.storage.store import Store
+from landsat_bench.storage.temporary import temporary_folder
 
 SATLAS_BANDS = 11
 
@@ -146,6 +147,14 @@ def _prithvi(backbone: Backbone, store: Store) -> nn.Module:
 
 
 def _factory(backbone: Backbone, store: Store) -> nn.Module:
+    with current_imports():
+        model = _call_factory(backbone, store)
+    if backbone.weights:
+        load_strictly(model, read_state(backbone, store), backbone)
+    return model
+
+
+def _call_factory(backbone: Backbone, store: Store) -> nn.Module:
     path, _, function = backbone.architecture.rpartition(":")
     try:
         if backbone.code_object:
@@ -168,13 +177,11 @@ def _factory(backbone: Backbone, store: Store) -> nn.Module:
             f"Backbone {backbone.name!r}: the factory gave a {type(model).__name__}, not a"
             " torch.nn.Module."
         )
-    if backbone.weights:
-        load_strictly(model, read_state(backbone, store), backbone)
     return model
 
 
 def _import_source(source: memoryview, name: str) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         path = Path(folder, f"{name}.py")
         path.write_bytes(source)
         spec: Any = spec_from_file_location(name, path)

@@ -1,154 +1,147 @@
-"""The `embed` step: one backbone over the blocks of one dataset that it has not yet seen."""
+"""The `embed` step: one backbone over the chips of one dataset that it has not yet seen."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from landsat_bench.config.schema import Config
-from landsat_bench.domain.arrays import Features, Pixels
+from landsat_bench.domain.arrays import Hashes, Pixels
 from landsat_bench.domain.backbones import Backbone
-from landsat_bench.embed.zonal import ZonalStats
+from landsat_bench.embed.encoder import Encoder, Stacks, check_finite, encode, make_encoder, stacked
 from landsat_bench.errors import BenchError, InputError
-from landsat_bench.formats.blocks import StoredBlock
-from landsat_bench.formats.chips import read_block, stacks
-from landsat_bench.formats.embeddings import Embeddings, find_embeddings
-from landsat_bench.formats.manifest import Manifests
-from landsat_bench.formats.plan import open_plan
+from landsat_bench.formats.chips import read_pack
+from landsat_bench.formats.embeddings import save_embeddings
+from landsat_bench.formats.manifest import Manifest
+from landsat_bench.formats.packs import first_positions
+from landsat_bench.formats.plan import Plan
+from landsat_bench.formats.steps import FactoryCheck, Sealed
 from landsat_bench.progress import Advance, log, progress
+from landsat_bench.readers.embeddings import Embeddings, scaled
 from landsat_bench.storage import objects
 from landsat_bench.storage.store import Store
 
-# Small blocks are embedded together, so that a GPU gets full batches.
-PACK_BYTES, PACK_CHIPS = 96 << 20, 8192
-
-Stacks = list[tuple[list[int], Pixels]]
+# Small packs are embedded together, so that a GPU gets full batches and objects are few.
+GROUP_BYTES, GROUP_CHIPS = 96 << 20, 8192
 
 
-class Pack(NamedTuple):
-    """Each block's sample ids, and all their chips, ready for the device."""
+class Group(NamedTuple):
+    """Chips that are embedded and stored together, ready for the device."""
 
-    ids: dict[StoredBlock, list[str]]
+    ids: list[str]
+    contents: Hashes
     stacks: Stacks
 
 
-class Encoder(Protocol):
-    def __call__(self, chips: Pixels, advance: Advance) -> Features:
-        """Features for chips x bands x height x width."""
-
-    @property
-    def ran(self) -> dict[str, str]:
-        """What computed the features."""
-
-
-def embed(plan_uri: str, job: int, *, model: Any = None) -> None:
+def embed(store: Store, plan: Plan, job: int, *, model: Any = None) -> None:
     """`model` is the module of a backbone that the caller holds in memory."""
-    store, plan = open_plan(plan_uri)
     if not 0 <= job < len(plan.jobs):
         raise InputError(f"The plan has {len(plan.jobs)} jobs, so there is no job {job}.")
     dataset, backbone = plan.jobs[job]
     if backbone.unavailable:
         raise BenchError(f"{backbone.name} has no weights: {backbone.unavailable}")
-    [embeddings] = find_embeddings(Manifests(store), plan, dataset, [backbone])
-    if not (blocks := embeddings.missing()):
-        return
-    encoder = make_encoder(embeddings.backbone, store, plan.config, model)
-    title = f"embed {dataset.name} with {backbone.name}"
-    total = sum(blocks.values())
-    started = time.monotonic()
-    with (
-        progress(title, total) as advance,
-        ThreadPoolExecutor(1) as reader,
-        ThreadPoolExecutor(1) as writer,
-    ):
-        written: Future[None] = writer.submit(lambda: None)
-        packs = _packs(store, blocks, backbone, plan.config.bands)
-        upcoming: Future[Pack | None] = reader.submit(next, packs, None)
-        # Reading the next pack and writing the last one both overlap this one's compute.
-        while pack := upcoming.result():
-            upcoming = reader.submit(next, packs, None)
-            features = encode(encoder, pack.stacks, advance)
-            check_finite(features, list(chain(*pack.ids.values())), backbone)
-            written.result()
-            written = writer.submit(_save, store, embeddings, pack.ids, features, encoder.ran)
-        written.result()
-    rate = total / (time.monotonic() - started)
-    log.info(
-        "%s: %.0f chips/s on %s in %s", title, rate, encoder.ran["device"], encoder.ran["precision"]
-    )
+    manifests = Sealed.require(store, plan).load_manifests(store, dataset)
+    backbone, config = scaled(backbone, manifests), plan.config
 
+    encoder: Encoder | None = None
+    references, trust_old = [], None
+    if backbone.family == "factory":
+        from landsat_bench.embed.factory_check import Factory
 
-def make_encoder(backbone: Backbone, store: Store, config: Config, model: Any = None) -> Encoder:
-    if backbone.family == "zonal":
-        return ZonalStats()
-    from landsat_bench.embed.inference import Network
-    from landsat_bench.embed.models import build
+        factory = Factory(store, backbone, config, manifests)
+        encoder, references, trust_old = factory.network, factory.references(), factory.made
+    embeddings = Embeddings(store, backbone, config.precision, references)
 
-    return Network(build(backbone, store) if model is None else model, backbone, config)
-
-
-def stacked(chips: Sequence[Pixels], backbone: Backbone, stored_bands: Sequence[str]) -> Stacks:
-    """Chips of any sizes as arrays of one size each, in the backbone's bands."""
-    layers = [stored_bands.index(band) for band in backbone.bands]
-    as_stored = layers == list(range(len(stored_bands)))
-    return [
-        (rows, stack if as_stored else stack[:, layers])
-        for rows, stack in stacks(chips, most_bytes=PACK_BYTES)
+    # Every survey comes first, because a factory is checked with its model as it was built.
+    todo = [
+        (manifest, *embeddings.survey(manifest.read_contents(store), trust_old=trust_old))
+        for manifest in manifests
+        if not embeddings.find_set(manifest)
     ]
+    for manifest, names, lacking in todo:
+        if len(lacking):
+            encoder = encoder or make_encoder(backbone, store, config, model)
+            title = f"embed {dataset.name} with {backbone.name}"
+            groups = _groups(store, manifest, lacking, backbone)
+            with progress(title, len(lacking)) as advance:
+                started = time.monotonic()
+                names += _embed(store, embeddings.key, backbone, encoder, groups, advance)
+            rate, ran = len(lacking) / (time.monotonic() - started), encoder.ran
+            log.info("%s: %.0f chips/s on %s in %s", title, rate, ran["device"], ran["precision"])
+        embeddings.save_set(manifest, names)
+    if references:
+        FactoryCheck(reference=references[0]).record(store, plan, job)
 
 
-def encode(encoder: Encoder, parts: Stacks, advance: Advance) -> Features:
-    """Features in the order that the chips had."""
-    order = np.argsort([row for rows, _ in parts for row in rows])
-    return np.concatenate([encoder(stack, advance) for _, stack in parts])[order]
+def _embed(
+    store: Store,
+    key: str,
+    backbone: Backbone,
+    encoder: Encoder,
+    groups: Iterator[Group],
+    advance: Advance,
+) -> list[str]:
+    """Reading the next group and writing the last one both overlap this one's compute."""
+    about = backbone.model_dump(mode="json", exclude={"name", "weights", "unavailable"})
+    written: list[Future[str]] = []
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        upcoming: Future[Group | None] = reader.submit(next, groups, None)
+        while group := upcoming.result():
+            upcoming = reader.submit(next, groups, None)
+            features = encode(encoder, group.stacks, advance)
+            check_finite(features, group.ids, backbone)
+            if written:
+                written[-1].result()
+            written.append(
+                writer.submit(
+                    save_embeddings,
+                    store,
+                    key,
+                    group.ids,
+                    group.contents,
+                    features,
+                    model=about,
+                    ran=encoder.ran,
+                )
+            )
+    return [name.result() for name in written]
 
 
-def check_finite(features: Features, ids: Sequence[str], backbone: Backbone) -> None:
-    if not (finite := np.isfinite(features).all(axis=1)).all():
-        raise InputError(
-            f"Backbone {backbone.name!r} gave NaN or infinity for {(~finite).sum()} chips, such as"
-            f" {ids[int(finite.argmin())]!r}. Check its weights and `scaling`, or set `precision:"
-            " float32`."
-        )
-
-
-def _packs(
-    store: Store, blocks: dict[StoredBlock, int], backbone: Backbone, bands: Sequence[str]
-) -> Iterator[Pack]:
+def _groups(
+    store: Store, manifest: Manifest, contents: Hashes, backbone: Backbone
+) -> Iterator[Group]:
+    table = manifest.read_arrow(store, ["id", "pack", "row", "content"])
+    table = table.take(first_positions(contents, table["content"].to_numpy()))
+    table = table.sort_by([("pack", "ascending"), ("row", "ascending")])
+    packs, firsts, counts = np.unique(
+        table["pack"].to_numpy(), return_index=True, return_counts=True
+    )
+    names = [manifest.packs[pack].model_input for pack in packs]
     sizes = {
         entry.name: entry.size for folder in ("chips", "resized") for entry in store.entries(folder)
     }
 
-    def read(group: list[StoredBlock]) -> Pack:
-        held = objects.in_threads(lambda block: read_block(store, block.model_input), group)
-        chips = [chip for block in held for chip in block.values()]
-        return Pack(dict(zip(group, map(list, held), strict=True)), stacked(chips, backbone, bands))
+    def read_one(number: int) -> list[Pixels]:
+        held = read_pack(store, names[number])
+        return [
+            held[name] for name in table["id"].slice(firsts[number], counts[number]).to_pylist()
+        ]
 
-    group: list[StoredBlock] = []
+    def read(members: list[int]) -> Group:
+        chips = list(chain(*objects.in_threads(read_one, members)))
+        rows = table.slice(firsts[members[0]], len(chips))
+        ready = stacked(chips, backbone, manifest.bands)
+        return Group(rows["id"].to_pylist(), rows["content"].to_numpy(), ready)
+
+    members: list[int] = []
     filled = 0.0
-    for block, chips in blocks.items():
-        share = max(sizes.get(block.model_input, 0) / PACK_BYTES, chips / PACK_CHIPS)
-        if group and filled + share > 1:
-            yield read(group)
-            group, filled = [], 0
-        group.append(block)
+    for number, name in enumerate(names):
+        share = max(sizes.get(name, 0) / GROUP_BYTES, counts[number] / GROUP_CHIPS)
+        if members and filled + share > 1:
+            yield read(members)
+            members, filled = [], 0
+        members.append(number)
         filled += share
-    yield read(group)
-
-
-def _save(
-    store: Store,
-    embeddings: Embeddings,
-    ids: dict[StoredBlock, list[str]],
-    features: Features,
-    ran: dict[str, str],
-) -> None:
-    parts = dict(
-        zip(ids, np.split(features, np.cumsum(list(map(len, ids.values())))[:-1]), strict=True)
-    )
-    objects.in_threads(
-        lambda block: embeddings.save(store, block, ids[block], parts[block], ran), ids
-    )
+    yield read(members)

@@ -1,130 +1,78 @@
-"""Embeddings: one object for each block and model, in a folder for each model."""
+"""Embeddings: features by the chips' content, in a folder for each model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from landsat_bench.domain.arrays import Features
-from landsat_bench.domain.backbones import Backbone, Precision
-from landsat_bench.errors import BenchError
-from landsat_bench.formats.blocks import StoredBlock
-from landsat_bench.formats.manifest import Manifest, Manifests
-from landsat_bench.formats.plan import Plan, PlannedDataset
-from landsat_bench.storage import objects, parquet
-from landsat_bench.storage.keys import derived_key, make_key
+from landsat_bench.domain.arrays import Features, Hashes, Pixels
+from landsat_bench.storage import parquet
+from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.objects import Document
 from landsat_bench.storage.store import Store
 
 
+class EmbeddingSet(Document):
+    """The objects that together hold one model's features for all of a manifest's chips."""
+
+    objects: list[str]
+
+
+def embedding_folder(model: str) -> str:
+    return f"embeddings/{model}"
+
+
+def set_folder(model: str) -> str:
+    return f"embedding-sets/{model}"
+
+
+def reference_key(reference: str) -> str:
+    """What stands for the model's key, for the embeddings that go with a factory's reference."""
+    return make_key(reference)
+
+
+def save_embeddings(
+    store: Store,
+    model_key: str,
+    ids: Sequence[str],
+    contents: Hashes,
+    features: Features,
+    **about: Any,
+) -> str:
+    columns = {"id": pa.array(ids, pa.string()), "content": contents}
+    table = pa.table(columns | {"embedding": parquet.from_matrix(features)})
+    key = make_key(contents.tobytes())
+    return parquet.save_table(store, embedding_folder(model_key), key, table, **about)
+
+
 @dataclass(frozen=True)
-class Embeddings:
-    """One backbone's embeddings of one dataset: what is stored and what is still to make."""
+class Reference:
+    """How a factory's model behaved when some embeddings were made: its weights, and a few chips."""
 
-    # With the dataset's statistics as its scaling, where it takes them.
-    backbone: Backbone
-    folder: str
-    stored: dict[str, str]
-    manifest: Manifest
-    paper_manifest: Manifest | None
+    state: str
+    chips: Pixels
+    features: Features
 
-    def missing(self) -> dict[StoredBlock, int]:
-        """The blocks still to embed, and how many chips each has."""
-        wanted = _filled(self.manifest) | (
-            _filled(self.paper_manifest) if self.paper_manifest else {}
-        )
-        return {block: count for block, count in wanted.items() if _key(block) not in self.stored}
+    @staticmethod
+    def folder(model: str) -> str:
+        return f"references/{model}"
 
-    def names(self, manifest: Manifest) -> list[str] | None:
-        """The objects that cover a manifest, or None while any is missing."""
-        keys = [_key(block) for block in _filled(manifest)]
-        return (
-            [self.stored[key] for key in keys] if all(key in self.stored for key in keys) else None
-        )
-
-    def save(
-        self,
-        store: Store,
-        block: StoredBlock,
-        ids: Sequence[str],
-        features: Features,
-        ran: dict[str, str],
-    ) -> None:
+    def save(self, store: Store, model: str) -> str:
         table = pa.table(
-            {"id": pa.array(ids, pa.string()), "embedding": parquet.from_matrix(features)}
+            {
+                "pixels": [chip.tobytes() for chip in self.chips],
+                "embedding": parquet.from_matrix(self.features),
+            }
         )
-        parquet.save_table(
-            store, self.folder, _key(block), table, model=self.backbone.identity(), ran=ran
-        )
+        about = {"state": self.state, "shape": self.chips.shape}
+        return parquet.save_table(store, self.folder(model), make_key(self.state), table, **about)
 
-
-def find_embeddings(
-    manifests: Manifests, plan: Plan, dataset: PlannedDataset, backbones: Sequence[Backbone]
-) -> list[Embeddings]:
-    manifest = manifests.require(dataset)
-    paper = manifests.find(dataset, dataset.paper_layout)
-    found = []
-    for backbone in backbones:
-        if backbone.needs_statistics:
-            if dataset.paper_layout and paper is None:
-                raise BenchError(
-                    f"The paper edition of {dataset.name} is not sealed. Run the whole job again."
-                )
-            backbone = backbone.model_copy(
-                update={"scaling": (paper or manifest).z_score(backbone.bands)}
-            )
-        precision: Precision = "auto" if backbone.family == "zonal" else plan.config.precision
-        folder = f"embeddings/{make_key(backbone.identity(), precision)}"
-        found.append(
-            Embeddings(backbone, folder, objects.index(manifests.store, folder), manifest, paper)
-        )
-    return found
-
-
-def load_features(
-    store: Store, names: Sequence[str], ids: "pd.Series[str]"
-) -> tuple[Features, dict[str, Any]]:
-    """The features of `ids`, in that order, and a record of what computed them."""
-    rows = pd.Index(ids, dtype=object)
-    rows.get_indexer(rows[:1])  # Builds the lookup table before the threads race to.
-    width = parquet.open_file(store, names[0]).schema_arrow.field("embedding").type.list_size
-    features = np.zeros((len(rows), width), np.float32)
-    found = np.zeros(len(rows), bool)
-
-    def place(name: str) -> dict[str, str]:
-        file = parquet.open_file(store, name)
-        for batch in file.iter_batches(batch_size=2048, use_threads=False):
-            positions = rows.get_indexer(pd.Index(batch["id"].to_pylist(), dtype=object))
-            wanted = positions >= 0
-            features[positions[wanted]] = parquet.to_matrix(pa.chunked_array([batch["embedding"]]))[
-                wanted
-            ]
-            found[positions[wanted]] = True
-        return dict(parquet.about(file.schema_arrow)["ran"])
-
-    records = objects.in_threads(place, names, threads=4)
-    ran = {key: sorted({record[key] for record in records}) for key in records[0]}
-    if not found.all():
-        raise BenchError(
-            f"{names[0].rpartition('/')[0]} has no embedding for sample {rows[~found][0]!r}."
-        )
-    if len(ran.get("state", ())) > 1:
-        raise BenchError(
-            "The factory gave different weights for different blocks. Raise the backbone's"
-            " `version`."
-        )
-    return features, ran
-
-
-def _filled(manifest: Manifest) -> dict[StoredBlock, int]:
-    return {
-        block: count
-        for block, count in zip(manifest.blocks, manifest.chip_counts, strict=True)
-        if count
-    }
-
-
-def _key(block: StoredBlock) -> str:
-    return derived_key(block.chips)
+    @classmethod
+    def load(cls, store: Store, name: str) -> Self:
+        table = parquet.load_table(store, name)
+        about = parquet.about(table.schema)
+        chips = np.frombuffer(bytearray().join(table["pixels"].to_pylist()), "<u2")
+        features = parquet.to_matrix(table["embedding"])
+        return cls(about["state"], chips.reshape(about["shape"]), features)

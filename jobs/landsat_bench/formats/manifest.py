@@ -1,18 +1,22 @@
 """Manifests: a dataset whose chips are all stored, with every sample's labels and provenance."""
 
-from functools import cached_property
-
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import xxhash
 
+from landsat_bench.domain.arrays import Hashes
 from landsat_bench.domain.backbones import Scaling
 from landsat_bench.domain.labels import Labelling
-from landsat_bench.errors import DamagedError
-from landsat_bench.formats.blocks import BlockIndex, StoredBlock
-from landsat_bench.formats.plan import Layout, PlannedDataset
-from landsat_bench.storage import objects, parquet
-from landsat_bench.storage.keys import Record, digest_of, make_key
+from landsat_bench.formats.chips import ChipFiles
+from landsat_bench.storage import parquet
+from landsat_bench.storage.keys import Record, make_key
 from landsat_bench.storage.objects import Document
 from landsat_bench.storage.store import Store
+
+# The columns that say how a chip is stored, and that users are not shown.
+STORAGE_COLUMNS = ["pack", "row", "content", "scene"]
+IDENTITY_COLUMNS = ["id", "location", "lon", "lat", "labels", "split", "primary", "content"]
 
 
 class SplitCount(Record):
@@ -26,14 +30,23 @@ class Manifest(Document):
     table: str
     labelling: Labelling
     bands: tuple[str, ...]
-    blocks: list[StoredBlock]
-    # How many samples of each block have a chip.
-    chip_counts: list[int]
+    packs: list[ChipFiles]
+    # The tables that its verdicts are from, and how many of those verdicts are in doubt.
+    verdicts: list[str]
+    in_doubt: int
+    # All that a score depends on, and the chips' content alone. See `dataset_identity`.
+    identity: str
+    contents: str
     splits: dict[str, SplitCount]
     reasons: dict[str, int]
     train_mean: list[float]
     train_std: list[float]
     simulated: bool
+
+    @property
+    def names(self) -> list[str]:
+        """The objects that it needs."""
+        return [self.table, *self.verdicts, *(name for pack in self.packs for name in pack.names)]
 
     def z_score(self, bands: tuple[str, ...]) -> Scaling:
         columns = [self.bands.index(band) for band in bands]
@@ -44,50 +57,31 @@ class Manifest(Document):
         )
 
     def read(self, store: Store, columns: list[str] | None = None) -> pd.DataFrame:
-        """One row a sample, in the order of ids. `block` and `row` say where its chip is."""
-        return parquet.load_table(store, self.table, columns).to_pandas()
+        """One row a sample, in the order of ids. `pack` and `row` say where its chip is."""
+        return self.read_arrow(store, columns).to_pandas()
+
+    def read_contents(self, store: Store) -> Hashes:
+        """Those of the samples that have a chip."""
+        contents = self.read_arrow(store, ["content"])["content"].to_numpy()
+        return np.asarray(contents[contents != 0])
+
+    def read_arrow(self, store: Store, columns: list[str] | None = None) -> pa.Table:
+        return parquet.load_table(store, self.table, columns)
 
 
-class Manifests:
-    """Finds the manifest of a planned dataset from listings of the store."""
+def dataset_identity(table: pa.Table, labelling: Labelling) -> str:
+    """The same for the same samples, labels, splits and pixels, however they are packed.
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self._blocks = BlockIndex(store)
-
-    def stored_blocks(self, layout: str) -> list[StoredBlock | None]:
-        return [
-            self._blocks.find(block.key, large=block.large)
-            for block in Layout.load(self.store, layout).blocks
-        ]
-
-    def key(self, dataset: PlannedDataset, layout: str) -> str | None:
-        """None while any block is missing."""
-        blocks = self.stored_blocks(layout)
-        if None in blocks:
-            return None
-        return make_key(digest_of(dataset.samples), blocks)
-
-    def name(self, dataset: PlannedDataset, layout: str) -> str | None:
-        return self._manifests.get(self.key(dataset, layout) or "")
-
-    def find(self, dataset: PlannedDataset, layout: str | None) -> Manifest | None:
-        name = layout and self.name(dataset, layout)
-        manifest = Manifest.load(self.store, name) if name else None
-        return manifest if manifest and manifest.table in self._tables else None
-
-    def require(self, dataset: PlannedDataset) -> Manifest:
-        if manifest := self.find(dataset, dataset.layout):
-            return manifest
-        raise DamagedError(
-            f"{dataset.name} is not acquired and sealed in {self.store.uri}. Run the whole job"
-            " again."
-        )
-
-    @cached_property
-    def _manifests(self) -> dict[str, str]:
-        return objects.index(self.store, "manifests")
-
-    @cached_property
-    def _tables(self) -> set[str]:
-        return set(objects.newest_first(self.store, "manifest-tables"))
+    `table` has the IDENTITY_COLUMNS.
+    """
+    digest = xxhash.xxh3_128()
+    labels = table["labels"].combine_chunks()
+    for column in (
+        *table.select(["lon", "lat", "primary", "content"]),
+        labels.value_lengths(),
+        labels.flatten(),
+    ):
+        digest.update(np.asarray(column).tobytes())
+    for name in ("id", "location", "split"):
+        digest.update("\0".join(table[name].fill_null("").to_numpy()).encode())
+    return make_key(digest.hexdigest(), labelling.classes, labelling.multi_label, labelling.mode)

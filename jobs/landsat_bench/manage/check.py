@@ -9,11 +9,11 @@ from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.backbones import Scaling
-from landsat_bench.embed.step import check_finite, encode, make_encoder, stacked
+from landsat_bench.embed.encoder import check_finite, encode, make_encoder, stacked
 from landsat_bench.errors import BenchError, InputError, ServiceError
-from landsat_bench.formats.chips import read_rows
 from landsat_bench.prepare import backbones
-from landsat_bench.readers.lookup import find_dataset, with_chips
+from landsat_bench.readers.chips import model_inputs, with_chips
+from landsat_bench.readers.runs import find_dataset
 from landsat_bench.reduce.task import is_collapsed
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
@@ -74,15 +74,13 @@ def check(entry: BackboneConfig, config: Config) -> dict[str, str]:
 def _chips(store: Store, config: Config) -> tuple[str, Sequence[Pixels]]:
     for dataset in config.datasets:
         try:
-            manifest = find_dataset(store, dataset.name, config.edition).manifest
+            manifest = find_dataset(store, dataset.name, config.edition, None)[1].load_manifest(
+                store
+            )
         except BenchError:
             continue
-        table = with_chips(manifest.read(store, ["status", "split", "block", "row"]), None)
+        table = with_chips(manifest.read(store, ["status", "split", "pack", "row"]), None)
         if manifest.bands == config.bands and len(table) >= CHIPS:
-            rows = table.sample(CHIPS, random_state=0).groupby("block")["row"].unique()
-            blocks = [
-                read_rows(store, manifest.blocks[block].model_input, wanted.tolist())
-                for block, wanted in rows.items()
-            ]
-            return f"from {dataset.name}", [chip for block in blocks for chip in block.values()]
+            chips = model_inputs(store, manifest, table.sample(CHIPS, random_state=0))
+            return f"from {dataset.name}", list(chips.values())
     return "simulated, as the store holds none yet", example_chips(CHIPS, len(config.bands))

@@ -4,28 +4,37 @@ import json
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from datetime import date
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 
+from landsat_bench.config.catalog_file import open_catalog_file
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, THERMAL_BAND
+from landsat_bench.domain.scenes import Item
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.formats.manifest import Manifest, Manifests
-from landsat_bench.formats.plan import open_plan
+from landsat_bench.formats import format1
+from landsat_bench.formats.manifest import STORAGE_COLUMNS, Manifest
+from landsat_bench.formats.run import RunDataset, record_run
 from landsat_bench.pipeline import acquire_all
-from landsat_bench.prepare.seal import ensure_manifest
+from landsat_bench.prepare.manifests import ensure_manifest
+from landsat_bench.prepare.step import prepare
+from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.progress import progress
-from landsat_bench.readers.lookup import native_chips
+from landsat_bench.readers.chips import native_chips
 from landsat_bench.report.text import to_csv
 from landsat_bench.storage import objects, parquet
-from landsat_bench.storage.files import make_folder
 from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.objects import open_store
+from landsat_bench.storage.out_folder import OutFolder
+from landsat_bench.storage.scratch import scratch
 from landsat_bench.storage.store import Store
 
 TAGS = (
@@ -53,29 +62,41 @@ def export(
             f"The config has no dataset {name!r}."
             f" {did_you_mean(name, [known.name for known in config.datasets])}"
         )
-    make_folder(out)
-    store, plan = open_plan(
-        acquire_all(config.model_copy(update={"datasets": datasets, "backbones": []}), as_of, [])
-    )
-    manifest = ensure_manifest(Manifests(store), plan, plan.datasets[0], plan.datasets[0].layout)
-    table = manifest.read(store)
-    table["file"] = pd.Series(file_names(table["id"].to_list())).where(table["status"] == "ok")
-    if images:
-        _write_images(store, manifest, table[table["status"] == "ok"], out)
+    folder = OutFolder(out, "export", format1.export_files)
+    folder.claim(["samples.csv", "items.json"])
+    config = config.model_copy(update={"datasets": datasets, "backbones": []})
+    with scratch(open_store(config.store, create=True), only_if_refused=True) as store:
+        if images:
+            samples, _ = stored_samples(store, datasets[0], config)
+            folder.claim(file_names(parquet.load_table(store, samples, ["id"])["id"].to_pylist()))
+        plan = prepare(store, config, as_of, "export")
+        acquire_all(store, plan)
+        [dataset] = plan.datasets
+        stored, manifest = ensure_manifest(store, dataset, dataset.chips, config.bands)
+        table = manifest.read(store)
+        table["file"] = pd.Series(file_names(table["id"].to_list())).where(table["status"] == "ok")
+        chips = _images(store, manifest, table[table["status"] == "ok"]) if images else ()
+        items = {"type": "FeatureCollection", "features": _scenes(store, manifest, table, config)}
+        tables = {
+            "samples.csv": to_csv(_readable(table, manifest)),
+            "items.json": json.dumps(items).encode(),
+        }
+        folder.write(chain(chips, tables.items()))
+        exported = RunDataset(name=name, manifest=stored, chips=[dataset.chips])
+        record_run(store, plan, datasets=[exported], objects=[stored])
+    return table
+
+
+def _readable(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     classes = manifest.labelling.classes
-    table["labels"] = table["labels"].map(
-        lambda labels: ";".join(classes[label] for label in labels)
+    table = table.assign(
+        labels=table["labels"].map(lambda labels: ";".join(classes[label] for label in labels))
     )
     first = ["id", "status", "reason", "item_id", "acquired", "step", "valid_ratio", "cloud_ratio"]
-    table = table[[*first, *table.columns.drop([*first, "block", "row", "transform"])]]
-    table = table.astype(
+    table = table[[*first, *table.columns.drop([*first, *STORAGE_COLUMNS, "transform"])]]
+    return table.astype(
         dict.fromkeys(("step", "days_from_target", "epsg", "height", "width"), "Int64")
     )
-    (out / "samples.csv").write_bytes(to_csv(table))
-    (out / "items.json").write_text(
-        json.dumps({"type": "FeatureCollection", "features": _scenes(store, manifest)})
-    )
-    return table
 
 
 def file_names(ids: list[str]) -> list[str]:
@@ -97,7 +118,7 @@ def file_names(ids: list[str]) -> list[str]:
     return names
 
 
-def _write_images(store: Store, manifest: Manifest, table: pd.DataFrame, out: Path) -> None:
+def _images(store: Store, manifest: Manifest, table: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
     import rasterio
 
     columns = {
@@ -107,7 +128,7 @@ def _write_images(store: Store, manifest: Manifest, table: pd.DataFrame, out: Pa
     with rasterio.Env(), progress("export", len(table)) as advance:
         for row, pixels in native_chips(store, manifest, table):
             facts = {name: values[row] for name, values in columns.items()}
-            (out / facts["file"]).write_bytes(_geotiff(pixels, facts, manifest.bands))
+            yield facts["file"], _geotiff(pixels, facts, manifest.bands)
             advance(1)
 
 
@@ -152,12 +173,18 @@ def _crs(epsg: int) -> Any:
     return CRS.from_epsg(epsg)
 
 
-def _scenes(store: Store, manifest: Manifest) -> list[Any]:
+def _scenes(store: Store, manifest: Manifest, table: pd.DataFrame, config: Config) -> list[Item]:
     """The scenes that won, as a catalogue that rebuilds the same chips."""
-    lists = objects.in_threads(
-        lambda block: parquet.about(parquet.open_file(store, block.provenance).schema_arrow)[
-            "scenes"
-        ],
-        manifest.blocks,
-    )
-    return list({item["id"]: item for items in lists for item in items}.values())
+    won = set(table["scene"].dropna())
+
+    def read(name: str) -> list[str]:
+        rows = parquet.load_table(store, name, ["scene", "item"]).drop_null().to_pylist()
+        return [row["item"] for row in rows if row["scene"] in won]
+
+    texts = chain(*objects.in_threads(read, manifest.verdicts))
+    items = {item["id"]: item for item in map(json.loads, texts)}
+    if config.catalog.is_file:
+        # Local images may have moved since they were read.
+        listed = open_catalog_file(config.catalog.url)[0]
+        items |= {scene.id: scene.to_item() for scene in listed if scene.id in items}
+    return [items[name] for name in sorted(items)]

@@ -6,12 +6,16 @@ from datetime import date
 import pandas as pd
 
 from landsat_bench.config.schema import Config
-from landsat_bench.formats.embeddings import find_embeddings
-from landsat_bench.formats.manifest import Manifests
-from landsat_bench.formats.plan import Layout, Plan, PlannedDataset
-from landsat_bench.prepare import backbones
-from landsat_bench.prepare.step import make_plan, requester_pays_notice
+from landsat_bench.errors import DamagedError
+from landsat_bench.formats.manifest import Manifest
+from landsat_bench.formats.plan import Plan, PlannedDataset
+from landsat_bench.manage.inventory import own_entries
+from landsat_bench.prepare.manifests import ensure_manifest
+from landsat_bench.prepare.seal import to_embed
+from landsat_bench.prepare.step import dry_plan, requester_pays_notice
 from landsat_bench.report.text import markdown
+from landsat_bench.storage import parquet
+from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
 
@@ -21,9 +25,8 @@ def size_text(size: float) -> str:
 
 def holdings(store: Store) -> str:
     sizes = defaultdict(list)
-    for entry in store.entries(""):
-        if "/" in entry.name:
-            sizes[entry.name.partition("/")[0]].append(entry.size)
+    for entry in own_entries(store):
+        sizes[entry.name.partition("/")[0]].append(entry.size)
     rows = [
         (folder, f"{len(held):,}", size_text(sum(held))) for folder, held in sorted(sizes.items())
     ]
@@ -32,60 +35,65 @@ def holdings(store: Store) -> str:
 
 def still_to_do(config: Config, as_of: date) -> str:
     """Reads the sample tables into the store, and fetches no imagery and no weights."""
-    store, plan = make_plan(config, as_of, dry=True)
-    plan = plan.model_copy(
-        update={
-            "backbones": [backbones.fetch(backbone, store, dry=True) for backbone in plan.backbones]
-        }
-    )
-    manifests = Manifests(store)
     rows, jobs = [], 0
-    for dataset in plan.datasets:
-        blocks = Layout.load(store, dataset.layout).blocks
-        missing = [
-            block
-            for block, stored in zip(blocks, manifests.stored_blocks(dataset.layout), strict=True)
-            if not stored
-        ]
-        pending = _pending(manifests, plan, dataset)
-        jobs += len(pending)
-        rows.append(
-            {
-                "Dataset": dataset.name,
-                "Samples": f"{sum(block.samples for block in blocks):,}" if blocks else "to import",
-                "Blocks": f"{len(blocks):,}",
-                "Samples to acquire": f"{sum(block.samples for block in missing):,}",
-                "To fetch": size_text(sum(block.fetch_bytes for block in missing)),
-                "To store": size_text(sum(block.pixel_bytes for block in missing)),
-                "To embed": (
-                    "all"
-                    if len(pending) == len(plan.backbones) > 1
-                    else ", ".join(pending) or "nothing"
-                ),
-            }
-        )
+    with dry_plan(open_store(config.store, create=True), config, as_of) as (store, plan):
+        for dataset in plan.datasets:
+            packs = [
+                pack
+                for shard in plan.shards
+                if shard.dataset == dataset.name
+                for pack in shard.packs
+            ]
+            new = [pack for pack in packs if not pack.recheck]
+            pending = _pending(store, plan, dataset)
+            jobs += len(pending)
+            everything = len(pending) == len(plan.backbones) > 1
+            rows.append(
+                {
+                    "Dataset": dataset.name,
+                    "Samples": f"{parquet.open_file(store, dataset.samples).metadata.num_rows:,}",
+                    "Samples to acquire": f"{sum(pack.samples for pack in new):,}",
+                    "To look at again": f"{sum(pack.samples for pack in packs if pack.recheck):,}",
+                    "To fetch": size_text(sum(pack.fetch_bytes for pack in new)),
+                    "To store": size_text(sum(pack.pixel_bytes for pack in new)),
+                    "To embed": "all" if everything else ", ".join(pending) or "nothing",
+                }
+            )
+            if dataset.published and not _manifests(store, plan, dataset):
+                rows[-1]["Samples to acquire"] = "to import"
     shards = len(plan.shards)
     lines = [
         f"Edition {plan.edition}. Bytes are estimates.",
         markdown(pd.DataFrame(rows)),
         (
-            f"{shards} shards, {size_text(sum(shard.fetch_bytes for shard in plan.shards))} to"
-            f" fetch in all. {shards + jobs + 3} pods on a cluster: {shards} to acquire, {jobs} to"
+            f"{shards} shards, {size_text(plan.fetch_bytes)} to fetch in all."
+            f" {shards + jobs + 3} pods on a cluster: {shards} to acquire, {jobs} to"
             " embed, and prepare, seal and reduce."
         ),
     ]
-    return "\n\n".join(lines + [requester_pays_notice(plan)] * config.catalog.requester_pays)
+    if config.catalog.requester_pays:
+        lines.append(requester_pays_notice(plan))
+    return "\n\n".join(lines)
 
 
-def _pending(manifests: Manifests, plan: Plan, dataset: PlannedDataset) -> list[str]:
-    needed = [
-        dataset.layout,
-        *([dataset.paper_layout] if dataset.paper_layout and plan.needs_paper_edition else []),
-    ]
-    if not all(manifests.find(dataset, layout) for layout in needed):
-        return [backbone.name for backbone in plan.backbones]
+def _manifests(store: Store, plan: Plan, dataset: PlannedDataset) -> list[Manifest]:
+    """Empty while any chip is still to acquire."""
+    try:
+        return [
+            ensure_manifest(store, dataset, chips, plan.config.bands)[1]
+            for chips in dataset.all_chips
+        ]
+    except DamagedError:
+        return []
+
+
+def _pending(store: Store, plan: Plan, dataset: PlannedDataset) -> list[str]:
+    """A factory is always among them, because only `embed` can tell whether it has changed."""
+    manifests = _manifests(store, plan, dataset)
     return [
-        found.backbone.name
-        for found in find_embeddings(manifests, plan, dataset, plan.backbones)
-        if found.missing()
+        backbone.name
+        for backbone in plan.backbones
+        if not manifests
+        or backbone.family == "factory"
+        or to_embed(store, backbone, plan.config.precision, manifests)
     ]

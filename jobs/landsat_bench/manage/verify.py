@@ -3,7 +3,8 @@
 from itertools import compress
 
 from landsat_bench.errors import DamagedError
-from landsat_bench.formats.results import runs
+from landsat_bench.manage.inventory import own_entries
+from landsat_bench.readers.runs import all_runs
 from landsat_bench.storage import files, objects
 from landsat_bench.storage.keys import digest_of
 from landsat_bench.storage.store import Store
@@ -11,13 +12,16 @@ from landsat_bench.storage.store import Store
 
 def verify(store: Store) -> tuple[int, list[str]]:
     """How many objects were read, and the damaged ones, which are set aside for a run to rebuild."""
-    names = [entry.name for entry in store.entries("") if not entry.name.startswith("damaged/")]
+    names = [entry.name for entry in own_entries(store) if not entry.name.startswith("damaged/")]
     digests = {name: digest_of(name) for name in names if objects.NAME.fullmatch(name)}
     digests |= {name: staged[1] for name in names if (staged := files.STAGED.match(name))}
     damaged = _damaged(store, digests)
     # A report's digests are in its run, which is now known to be sound.
     reports = {
-        f"{run.folder}/{file}": digest for run in runs(store) for file, digest in run.files.items()
+        name: digest
+        for run in all_runs(store)
+        if run.report
+        for name, digest in run.report.digests.items()
     }
     reports = {name: reports[name] for name in reports.keys() & names}
     return len(digests) + len(reports), sorted(damaged + _damaged(store, reports))

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from landsat_bench.config.schema import BackboneConfig, Config
-from landsat_bench.domain.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Backbone
+from landsat_bench.domain.backbones import (
+    BUILT_IN,
+    PRETRAINING_SCALINGS,
+    SCALINGS,
+    Backbone,
+    Scaling,
+)
 from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.errors import BenchError, InputError, ServiceError
 from landsat_bench.progress import log
@@ -74,6 +80,8 @@ def declared(entry: BackboneConfig) -> dict[str, Any]:
     }
     if isinstance(entry.scaling, str):
         fields["scaling"] = SCALINGS[entry.scaling]
+    elif entry.scaling:
+        fields["scaling"] = Scaling(**dict(entry.scaling))
     return fields
 
 

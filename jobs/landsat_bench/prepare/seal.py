@@ -1,127 +1,81 @@
-"""The `seal` step: manifests, band statistics, the gate on missing samples, and the work to embed."""
+"""The `seal` step: manifests, the gate on missing samples, and the work to embed."""
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from landsat_bench.domain.labels import is_scored
-from landsat_bench.errors import BenchError, DamagedError, InputError
-from landsat_bench.formats.blocks import StoredBlock
-from landsat_bench.formats.embeddings import find_embeddings
-from landsat_bench.formats.manifest import Manifest, Manifests, SplitCount
-from landsat_bench.formats.plan import Plan, PlannedDataset, open_plan
+from landsat_bench.domain import identity
+from landsat_bench.domain.backbones import Backbone, Precision
+from landsat_bench.errors import DamagedError, InputError
+from landsat_bench.formats.manifest import Manifest, SplitCount
+from landsat_bench.formats.plan import Plan
+from landsat_bench.formats.steps import Sealed
+from landsat_bench.prepare.manifests import ensure_manifest
 from landsat_bench.progress import log
-from landsat_bench.storage import objects, parquet
+from landsat_bench.readers.embeddings import Embeddings, scaled
+from landsat_bench.readers.verdicts import Verdicts
 from landsat_bench.storage.store import Store
 
-MOMENTS = ["band_count", "band_sum", "band_squares"]
 
-
-def seal(plan_uri: str) -> list[int]:
-    """Return the indices of the plan's jobs that still have blocks to embed."""
-    store, plan = open_plan(plan_uri)
-    manifests = Manifests(store)
-    for dataset in plan.datasets:
-        _gate(dataset.name, ensure_manifest(manifests, plan, dataset, dataset.layout), plan)
-        if paper := dataset.paper_layout:
-            if plan.needs_paper_edition:
-                _gate(
-                    f"{dataset.name} (paper edition)",
-                    ensure_manifest(manifests, plan, dataset, paper),
-                    plan,
-                )
-            elif manifests.key(dataset, paper):
-                ensure_manifest(manifests, plan, dataset, paper)
-
-    manifests = Manifests(store)
-    found = [
-        embeddings
-        for dataset in plan.datasets
-        for embeddings in find_embeddings(manifests, plan, dataset, plan.backbones)
-    ]
+def seal(store: Store, plan: Plan) -> list[int]:
+    """Return the indices of the plan's jobs that `embed` has to run."""
+    sealed = Sealed.find(store, plan) or _settle(store, plan)
     jobs: list[int] = []
+    # Two datasets may label the same chips.
     claimed: set[tuple[str, str]] = set()
-    for job, embeddings in enumerate(found):
-        work = {(embeddings.folder, block.chips) for block in embeddings.missing()}
-        if not embeddings.backbone.unavailable and work - claimed:
-            jobs.append(job)
-            claimed |= work
+    for number, dataset in enumerate(plan.datasets):
+        manifests = sealed.load_manifests(store, dataset)
+        for job, backbone in enumerate(plan.backbones, number * len(plan.backbones)):
+            if backbone.unavailable:
+                continue
+            work = to_embed(store, backbone, plan.config.precision, manifests)
+            if backbone.family == "factory" or work - claimed:
+                jobs.append(job)
+                claimed |= work
     return jobs
 
 
-def ensure_manifest(
-    manifests: Manifests, plan: Plan, dataset: PlannedDataset, layout: str
-) -> Manifest:
-    if manifest := manifests.find(dataset, layout):
-        return manifest
-    blocks = manifests.stored_blocks(layout)
-    key = manifests.key(dataset, layout)
-    if key is None:
-        raise DamagedError(
-            f"{dataset.name} lacks {blocks.count(None)} of its {len(blocks)} blocks. Run again to"
-            " acquire them."
-        )
-    manifest = _build(
-        manifests.store, key, dataset, [block for block in blocks if block], plan.config.bands
-    )
-    manifest.save(manifests.store, "manifests", key)
-    return manifest
+def to_embed(
+    store: Store, backbone: Backbone, precision: Precision, manifests: list[Manifest]
+) -> set[tuple[str, str]]:
+    """The model and the chips, for each manifest that stored embeddings do not cover.
+
+    Only `embed` can tell which embeddings a factory has, so nothing is looked for here.
+    """
+    if backbone.family == "factory":
+        return set()
+    embeddings = Embeddings(store, scaled(backbone, manifests), precision)
+    work = set()
+    for manifest in manifests:
+        if not embeddings.find_set(manifest):
+            names, lacking = embeddings.survey(manifest.read_contents(store))
+            if len(lacking):
+                work.add((embeddings.key, manifest.contents))
+            else:
+                embeddings.save_set(manifest, names)
+    return work
 
 
-def _build(
-    store: Store,
-    key: str,
-    dataset: PlannedDataset,
-    blocks: list[StoredBlock],
-    bands: tuple[str, ...],
-) -> Manifest:
-    def provenance(position: int) -> pa.Table:
-        table = parquet.load_table(store, blocks[position].provenance).replace_schema_metadata()
-        table = table.append_column("block", pa.array(np.full(len(table), position, np.int32)))
-        return table.append_column("row", pa.array(np.arange(len(table), dtype=np.int32)))
-
-    samples = (
-        parquet.load_table(store, dataset.samples)
-        .drop_columns("geometry")
-        .replace_schema_metadata()
-    )
-    acquired = pa.concat_tables(objects.in_threads(provenance, range(len(blocks))))
-    rows = pc.index_in(samples["id"], acquired["id"].cast(pa.large_string()))
-    if rows.null_count or len(acquired) != len(samples):
-        raise BenchError(f"The blocks of {dataset.name} do not hold exactly its samples.")
-    acquired = acquired.take(rows)
-    table = samples
-    for name in acquired.drop_columns(["id", *MOMENTS]).column_names:
-        table = table.append_column(name, acquired[name])
-
-    frame = table.select(
-        ["id", "location", "split", "primary", "status", "reason", "block"]
-    ).to_pandas()
-    frame["ok"] = frame["status"] == "ok"
-    scored = is_scored(frame, dataset.labelling)
-    train = (scored & frame["ok"] & (frame["split"] == "train")).to_numpy()
-    count, total, squares = (
-        parquet.to_matrix(acquired[name])[train].sum(axis=0) for name in MOMENTS
-    )
-    mean = total / np.maximum(count, 1)
-    units = frame[scored]
-    if dataset.labelling.mode == "time-series":
-        units = units.groupby(["split", "location"], as_index=False)["ok"].any()
-    return Manifest(
-        table=parquet.save_table(store, "manifest-tables", key, table),
-        labelling=dataset.labelling,
-        bands=bands,
-        blocks=blocks,
-        chip_counts=np.bincount(frame["block"][frame["ok"]], minlength=len(blocks)).tolist(),
-        splits={
-            str(split): SplitCount(present=ok.sum(), missing=(~ok).sum())
-            for split, ok in units.groupby("split")["ok"]
-        },
-        reasons=frame["reason"].value_counts().to_dict(),
-        train_mean=mean.tolist(),
-        train_std=np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0)).tolist(),
-        simulated=bool(pc.any(table["simulated"]).as_py()),
-    )
+def _settle(store: Store, plan: Plan) -> Sealed:
+    for scope in {shard.scope for shard in plan.shards}:
+        verdicts = Verdicts(store, scope)
+        for number, shard in enumerate(plan.shards):
+            # An earlier verdict would otherwise stand in for the one that was asked for.
+            if shard.scope == scope and not all(map(verdicts.is_stored, shard.packs)):
+                raise DamagedError(f"Shard {number} of {shard.dataset} is not acquired. Run again.")
+    names, models = {}, []
+    for dataset in plan.datasets:
+        found = [
+            ensure_manifest(store, dataset, chips, plan.config.bands) for chips in dataset.all_chips
+        ]
+        manifests = [manifest for _, manifest in found]
+        _gate(dataset.name, manifests[0], plan)
+        if dataset.paper_chips and plan.needs_paper_edition:
+            _gate(f"{dataset.name} (paper edition)", manifests[1], plan)
+        names[dataset.name] = [name for name, _ in found]
+        models += [
+            identity.model(scaled(backbone, manifests), plan.config.precision)
+            for backbone in plan.backbones
+        ]
+    sealed = Sealed(manifests=names, models=models)
+    sealed.record(store, plan)
+    return sealed
 
 
 def _gate(name: str, manifest: Manifest, plan: Plan) -> None:
@@ -133,7 +87,8 @@ def _gate(name: str, manifest: Manifest, plan: Plan) -> None:
             raise InputError(
                 f"{name}: {count.missing:,} of {total:,} samples in `{split}` have no chip, and"
                 f" `max_missing` is {plan.config.max_missing}. Reasons: {reasons}. `landsat-bench"
-                " export` lists them. Fix their places or dates, or raise `max_missing`."
+                " export` lists them. Fix their places or dates, or raise `max_missing`. If the"
+                " catalogue was at fault, run `landsat-bench retry-missing` once it is mended."
             )
     if reasons:
         log.warning("%s: some samples have no chip: %s.", name, reasons)

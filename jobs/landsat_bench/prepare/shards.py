@@ -1,13 +1,14 @@
-"""Shards: the missing blocks, dealt out so that each pod has about the same work."""
+"""Shards: the packs to acquire, dealt out so that each pod has about the same work."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from landsat_bench.domain.rules import Rules
-from landsat_bench.formats.plan import Block, Shard, ShardWork
+from landsat_bench.formats.packs import Pack
+from landsat_bench.formats.plan import Shard
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.store import Store
@@ -18,41 +19,38 @@ MOST_SHARDS = 160
 
 
 @dataclass(frozen=True)
-class MissingBlocks:
-    """Blocks of one dataset and edition, and their samples in the same order."""
+class Work:
+    """Packs of one dataset and edition, and their samples in the same order."""
 
+    dataset: str
     rules: Rules
-    blocks: list[Block]
+    scope: str
+    generation: int
+    packs: list[Pack]
     targets: pa.Table
 
 
-def save_shards(store: Store, missing: Sequence[MissingBlocks]) -> list[Shard]:
-    total = sum(_work(block) for part in missing for block in part.blocks)
+def save_shards(store: Store, everything: Sequence[Work]) -> list[Shard]:
+    total = sum(_bytes(pack) for work in everything for pack in work.packs)
     size = max(SHARD_BYTES, total / MOST_SHARDS)
 
-    def save(shard: MissingBlocks) -> Shard:
-        work = ShardWork(rules=shard.rules, blocks=shard.blocks).model_dump(mode="json")
-        return Shard(
-            targets=parquet.save_table(store, "shards", make_key(work), shard.targets, work=work),
-            samples=len(shard.targets),
-            fetch_bytes=sum(block.fetch_bytes for block in shard.blocks),
-        )
+    def save(work: Work) -> Shard:
+        key = make_key([pack.key for pack in work.packs])
+        name = parquet.save_table(store, "shards", key, work.targets)
+        return Shard.model_validate(vars(work) | {"targets": name})
 
-    return objects.in_threads(save, [shard for part in missing for shard in _cut(part, size)])
+    return objects.in_threads(save, [part for work in everything for part in _cut(work, size)])
 
 
-def _work(block: Block) -> int:
-    return block.fetch_bytes + block.pixel_bytes
+def _bytes(pack: Pack) -> int:
+    return pack.fetch_bytes + pack.pixel_bytes
 
 
-def _cut(part: MissingBlocks, size: float) -> Iterator[MissingBlocks]:
-    work = np.array([_work(block) for block in part.blocks])
-    shard_of = (np.cumsum(work) - work) // size
-    first_rows = np.cumsum([0] + [block.samples for block in part.blocks])
+def _cut(work: Work, size: float) -> Iterator[Work]:
+    sizes = np.array([_bytes(pack) for pack in work.packs])
+    shard_of = (np.cumsum(sizes) - sizes) // size
+    first_rows = np.cumsum([0] + [pack.samples for pack in work.packs])
     for shard in np.unique(shard_of):
         first, last = np.flatnonzero(shard_of == shard)[[0, -1]]
-        yield MissingBlocks(
-            part.rules,
-            part.blocks[first : last + 1],
-            part.targets[first_rows[first] : first_rows[last + 1]],
-        )
+        targets = work.targets[first_rows[first] : first_rows[last + 1]]
+        yield replace(work, packs=work.packs[first : last + 1], targets=targets)

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from landsat_bench.config.schema import Evaluation, Probe
+from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Floats, Indices, Matrix, Truth
+from landsat_bench.domain.protocols import PAPER_C, PAPER_K, TUNED_C, TUNED_K, Probe
 from landsat_bench.probes.knn import nearest
 from landsat_bench.probes.logistic import Linear, Newton, probabilities
 from landsat_bench.probes.metrics import Metrics
 from landsat_bench.probes.sag import Sag
 
-PAPER_K, PAPER_C = 5, 1.0
-TUNED_K = (1, 3, 5, 10, 20, 50)
-TUNED_C = tuple(10 ** (half / 2) for half in range(-10, 7))
 # Enough to rank the values of C. The chosen one is then solved in full.
 SEARCH_TOLERANCE = 1e-3
 

@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from landsat_bench.config.schema import Probe
 from landsat_bench.domain.arrays import Matrix
+from landsat_bench.domain.protocols import FRACTIONS, Probe
 from landsat_bench.probes.metrics import headline
 from landsat_bench.reduce.task import Inputs, Task
-
-FRACTIONS = (0.01, 0.05, 0.1, 0.25, 1.0)
 
 
 def train_subset(task: Task, fraction: float, seed: int) -> NDArray[np.intp]:

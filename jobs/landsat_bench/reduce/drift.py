@@ -2,16 +2,16 @@
 
 import pandas as pd
 
-from landsat_bench.config.schema import Probe
 from landsat_bench.domain.arrays import Matrix
+from landsat_bench.domain.protocols import Probe
 from landsat_bench.probes.fit import Fitted
 from landsat_bench.probes.metrics import headline
 from landsat_bench.reduce.task import Inputs, Task
 
 
-def in_both(table: pd.DataFrame, paper: pd.DataFrame) -> pd.DataFrame:
-    """A manifest's samples that the paper edition has too."""
-    return table[table["id"].isin(paper["id"][paper["status"] == "ok"])]
+def in_both(table: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """A manifest's samples that have a chip in another edition."""
+    return table[table["id"].isin(other["id"][other["status"] == "ok"])]
 
 
 def drift(

@@ -7,11 +7,15 @@ import pandas as pd
 import pyarrow as pa
 
 from landsat_bench.domain.arrays import Floats
-from landsat_bench.formats.results import COLUMNS
 from landsat_bench.probes.metrics import interval
 from landsat_bench.reduce.task import Task
 from landsat_bench.storage import parquet
 
+COLUMNS = [
+    *("edition", "dataset", "backbone", "protocol", "probe", "metric"),
+    *("value", "ci_low", "ci_high", "n_train", "n_test", "n_missing", "solver", "converged"),
+    *("k", "c", "status", "beats_prior", "collapsed", "simulated", "edition_name"),
+]
 CLASS_COLUMNS = ["edition", "dataset", "backbone", "protocol", "probe", "class", "metric", "value"]
 
 

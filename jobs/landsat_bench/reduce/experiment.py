@@ -1,216 +1,173 @@
 """One dataset's scores. Each is computed once, and then found in the store by its key."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from landsat_bench.config.schema import Probe
+from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Matrix
-from landsat_bench.domain.backbones import BASELINES
-from landsat_bench.formats.embeddings import find_embeddings, load_features
-from landsat_bench.formats.manifest import Manifests
+from landsat_bench.domain.protocols import Probe
 from landsat_bench.formats.plan import Plan, PlannedDataset
+from landsat_bench.formats.steps import Sealed
 from landsat_bench.probes.fit import fit_prior
 from landsat_bench.probes.metrics import headline
+from landsat_bench.readers.embeddings import load_features
+from landsat_bench.reduce.cache import ResultCache
 from landsat_bench.reduce.curves import label_efficiency
 from landsat_bench.reduce.drift import drift, in_both
 from landsat_bench.reduce.evaluate import predictions_table, summarise
+from landsat_bench.reduce.methods import Method, methods
 from landsat_bench.reduce.task import MANIFEST_COLUMNS, Inputs, Task, scored_splits
-from landsat_bench.storage import objects, parquet
-from landsat_bench.storage.keys import digest_of, make_key
-from landsat_bench.storage.store import Store
-
-FOLDERS = ("scores", "predictions", "curves", "drift")
-
-
-@dataclass(frozen=True)
-class Method:
-    """A row of the table. A baseline has no embeddings; a hole has a reason."""
-
-    name: str
-    embeddings: tuple[str, ...] = ()
-    paper_embeddings: tuple[str, ...] = ()
-    standardise: bool = False
-    hole: str | None = None
-
-    @property
-    def identity(self) -> object:
-        return [digest_of(name) for name in self.embeddings] or self.name
-
-
-class Results:
-    """The result objects of a store, and which of them this run has used."""
-
-    def __init__(self, store: Store) -> None:
-        self.store, self.used = store, list[str]()
-        self._held = {folder: objects.index(store, folder) for folder in FOLDERS}
-
-    def get(
-        self, folder: str, key: str, compute: Callable[[], pa.Table | pd.DataFrame], **about: Any
-    ) -> str:
-        if key not in self._held[folder]:
-            table = compute()
-            table = (
-                pa.Table.from_pandas(table, preserve_index=False)
-                if isinstance(table, pd.DataFrame)
-                else table
-            )
-            self._held[folder][key] = parquet.save_table(self.store, folder, key, table, **about)
-        self.used.append(self._held[folder][key])
-        return self.used[-1]
-
-    def read(self, name: str) -> pd.DataFrame:
-        return pd.DataFrame(parquet.load_table(self.store, name).to_pandas())
+from landsat_bench.storage import parquet
+from landsat_bench.storage.keys import digest_of
 
 
 class Experiment:
     def __init__(
-        self, manifests: Manifests, plan: Plan, dataset: PlannedDataset, results: Results
+        self, plan: Plan, dataset: PlannedDataset, sealed: Sealed, cache: ResultCache
     ) -> None:
-        self.dataset, self._config, self._results, self._store = (
-            dataset,
-            plan.config,
-            results,
-            manifests.store,
-        )
-        self.manifest = manifests.require(dataset)
-        self._paper = manifests.find(dataset, dataset.paper_layout)
+        self._config, self._cache, self._store = plan.config, cache, cache.store
+        manifests = sealed.load_manifests(self._store, dataset)
+        self.dataset, self.manifest = dataset, manifests[0]
+        self._paper = manifests[1] if dataset.paper_chips else None
         self.metric = headline(dataset.labelling.multi_label)
-        self.methods = [Method(name) for name in BASELINES]
-        for found in find_embeddings(manifests, plan, dataset, plan.backbones):
-            names = found.names(self.manifest)
-            paper_names = self._paper and found.names(self._paper)
-            hole = (
-                None if names else found.backbone.unavailable or "its `embed` step did not finish"
-            )
-            self.methods.append(
-                Method(
-                    found.backbone.name,
-                    tuple(names or ()),
-                    tuple(paper_names or ()),
-                    found.backbone.family == "zonal",
-                    hole,
-                )
-            )
+        self.methods = methods(self._store, plan, dataset, manifests)
+
+    def predictions(self, method: Method) -> dict[Probe, str]:
+        """The name of each probe's predictions for the test split."""
+        if method.hole or (method.name == "location-only" and not self._has_places):
+            return {}
+        names, inputs, ran = {}, None, dict[str, str]()
+        for probe in self._config.probes:
+            key = self._key(method, probe)
+            if not (name := self._cache.find("predictions", key)):
+                if inputs is None:
+                    inputs, ran = self._inputs(method)
+                name = self._predict(key, method, probe, inputs, ran)
+            names[probe] = name
+        return names
+
+    def _predict(
+        self, key: str, method: Method, probe: Probe, inputs: Inputs, ran: dict[str, str]
+    ) -> str:
+        task, labelling = self._task, self.dataset.labelling
+        is_prior = method.name == "label-prior"
+        fitted = fit_prior(task.truth[task.rows("train")]) if is_prior else inputs.fit(probe)
+        table = predictions_table(task, fitted.predict(inputs.test))
+        collapsed = bool(method.embeddings) and inputs.collapsed
+        return self._cache.save(
+            "predictions",
+            key,
+            table,
+            classes=labelling.classes,
+            multi_label=labelling.multi_label,
+            settings=fitted.settings | ran | {"collapsed": collapsed},
+        )
+
+    def scores(self, predictions: str) -> str:
+        config = self._config
+        key = identity.key(
+            "metrics",
+            dataset=self.manifest.identity,
+            protocol=config.protocol,
+            predictions=digest_of(predictions),
+            bootstrap=config.bootstrap,
+            seed=config.seed,
+        )
+        if name := self._cache.find("scores", key):
+            return name
+        table = parquet.load_table(self._store, predictions, ["scores"])
+        settings = parquet.about(table.schema)["settings"]
+        rows = summarise(self._task, parquet.to_matrix(table["scores"]), **settings)
+        return self._cache.save("scores", key, rows)
+
+    def curve(self, method: Method, probe: Probe) -> str | None:
+        config = self._config
+        if not (config.label_efficiency and method.embeddings):
+            return None
+        key = identity.key(
+            "curves",
+            whole=self._key(method, probe),
+            metrics=identity.algorithm("metrics"),
+            subsets=config.label_seeds,
+            seed=config.seed,
+        )
+        if name := self._cache.find("curves", key):
+            return name
+        features = self._features(self._task, method.embeddings)
+        rows = label_efficiency(
+            self._task, features, probe, config.label_seeds, standardise=method.standardise
+        )
+        return self._cache.save("curves", key, rows)
+
+    def drift(self, method: Method, probe: Probe) -> tuple[str, str] | None:
+        """The experiment's lineage and this edition's drift, where the paper's is in the store."""
+        if not (self._paper and method.backbone and method.paper_embeddings):
+            return None
+        model = identity.model(method.backbone, self._config.precision)
+        lineage = identity.lineage(
+            self._paper.identity,
+            method.backbone,
+            model,
+            method.paper_embeddings,
+            self._probe(probe),
+        )
+        paper = list(map(digest_of, method.paper_embeddings))
+        key = identity.key("drift", lineage=lineage, paper=paper, newer=self._key(method, probe))
+        if name := self._cache.find("drift", key):
+            return lineage, name
+        rows = pd.DataFrame({"value": []})
+        if tasks := self._shared_tasks:
+            before = self._features(tasks[0], method.paper_embeddings)
+            after = self._features(tasks[1], method.embeddings)
+            rows = drift(tasks[1], before, after, probe, standardise=method.standardise)
+        return lineage, self._cache.save("drift", key, rows)
 
     @cached_property
     def _task(self) -> Task:
-        return Task.from_manifest(
-            self.manifest.read(self._store, MANIFEST_COLUMNS), self.dataset.labelling, self._config
-        )
+        table = self.manifest.read(self._store, MANIFEST_COLUMNS)
+        return Task.from_manifest(table, self.dataset.labelling, self._config)
 
     @cached_property
-    def _shared_task(self) -> Task | None:
-        table = self.manifest.read(self._store, MANIFEST_COLUMNS)
-        table = in_both(table, (self._paper or self.manifest).read(self._store, ["id", "status"]))
-        task = Task.from_manifest(table, self.dataset.labelling, self._config)
-        return task if set(task.units["split"]) == set(scored_splits(self._config)) else None
-
-    def scores(self, method: Method) -> dict[Probe, tuple[str, str]]:
-        """The names of each probe's scores and predictions."""
-        if method.hole or (method.name == "location-only" and not self._has_places):
-            return {}
-        ran: dict[str, Any] = {}
-
-        @cache
-        def inputs() -> Inputs:
-            if not method.embeddings:
-                return Inputs(
-                    self._task, np.nan_to_num(self._task.on_the_sphere()), standardise=False
-                )
-            features, record = load_features(self._store, method.embeddings, self._task.sample_ids)
-            ran.update({key: ", ".join(record[key]) for key in ("device", "precision")})
-            return Inputs(self._task, self._task.per_unit(features), standardise=method.standardise)
-
-        def one(probe: Probe) -> tuple[str, str]:
-            @cache
-            def outcome() -> tuple[Any, dict[str, Any]]:
-                task = self._task
-                fitted = (
-                    fit_prior(task.truth[task.rows("train")])
-                    if method.name == "label-prior"
-                    else inputs().fit(probe)
-                )
-                scores = fitted.predict(inputs().test)
-                return scores, {
-                    **fitted.settings,
-                    **ran,
-                    "collapsed": bool(method.embeddings) and inputs().collapsed,
-                }
-
-            key, labelling = self._key(method, probe), self.dataset.labelling
-            predictions = self._results.get(
-                "predictions",
-                key,
-                lambda: predictions_table(self._task, outcome()[0]),
-                classes=labelling.classes,
-                multi_label=labelling.multi_label,
-            )
-            scores_key = make_key(key, self._config.bootstrap)
-            return (
-                self._results.get(
-                    "scores",
-                    scores_key,
-                    lambda: summarise(self._task, outcome()[0], **outcome()[1]),
-                ),
-                predictions,
-            )
-
-        return {probe: one(probe) for probe in self._config.probes}
-
-    def curve(self, method: Method, probe: Probe) -> str | None:
-        if not (self._config.label_efficiency and method.embeddings):
-            return None
-        seeds = self._config.label_seeds
-        return self._results.get(
-            "curves",
-            make_key(self._key(method, probe), seeds),
-            lambda: label_efficiency(
-                self._task,
-                self._features(self._task, method.embeddings),
-                probe,
-                seeds,
-                standardise=method.standardise,
-            ),
+    def _shared_tasks(self) -> tuple[Task, Task] | None:
+        """The paper edition's and this one's, on the samples that both have."""
+        paper, newer = (
+            manifest.read(self._store, MANIFEST_COLUMNS)
+            for manifest in (self._paper or self.manifest, self.manifest)
         )
-
-    def lineage(self, method: Method, probe: Probe) -> str | None:
-        """What all editions of this experiment share, where the paper's is in the store."""
-        if not (self._paper and method.embeddings and method.paper_embeddings):
-            return None
-        return make_key(self._paper.table, method.paper_embeddings, self._settings(probe))
-
-    def drift(self, method: Method, probe: Probe) -> str:
-        def compute() -> pd.DataFrame:
-            if (task := self._shared_task) is None:
-                return pd.DataFrame({"value": []})
-            paper, newer = (
-                self._features(task, names)
-                for names in (method.paper_embeddings, method.embeddings)
-            )
-            return drift(task, paper, newer, probe, standardise=method.standardise)
-
-        return self._results.get(
-            "drift",
-            make_key(self._key(method, probe), self.lineage(method, probe)),
-            compute,
+        before, after = (
+            Task.from_manifest(in_both(*tables), self.dataset.labelling, self._config)
+            for tables in ((paper, newer), (newer, paper))
         )
+        has_every_split = set(after.units["split"]) == set(scored_splits(self._config))
+        return (before, after) if has_every_split else None
 
     @property
     def _has_places(self) -> bool:
         return not self.dataset.published or bool(np.isfinite(self._task.on_the_sphere()).all())
 
-    def _features(self, task: Task, names: tuple[str, ...]) -> Matrix:
-        return task.per_unit(load_features(self._store, names, task.sample_ids)[0])
+    def _inputs(self, method: Method) -> tuple[Inputs, dict[str, str]]:
+        """The probes' inputs, and the device and precision that computed them."""
+        task = self._task
+        if not method.embeddings:
+            return Inputs(task, np.nan_to_num(task.on_the_sphere()), standardise=False), {}
+        features, record = load_features(self._store, method.embeddings, task.contents)
+        ran = {key: ", ".join(record[key]) for key in ("device", "precision")}
+        return Inputs(task, task.per_unit(features), standardise=method.standardise), ran
 
-    def _settings(self, probe: Probe) -> object:
+    def _features(self, task: Task, names: Sequence[str]) -> Matrix:
+        return task.per_unit(load_features(self._store, names, task.contents)[0])
+
+    def _probe(self, probe: Probe) -> str:
         config = self._config
-        return [self.dataset.labelling, config.protocol, probe, config.solver, config.seed]
+        return identity.probe(probe, config.protocol, config.solver, config.seed)
 
     def _key(self, method: Method, probe: Probe) -> str:
-        return make_key(digest_of(self.manifest.table), method.identity, self._settings(probe))
+        return identity.key(
+            "inputs",
+            dataset=self.manifest.identity,
+            features=list(map(digest_of, method.embeddings)) or method.name,
+            probe=None if method.name == "label-prior" else self._probe(probe),
+        )

@@ -98,7 +98,9 @@ def _read(arrays: Any, evaluation: Evaluation) -> tuple[Task, Matrix]:
         raise ValueError("y_train has one class, so a probe can learn nothing.")
     rows = np.arange(sum(sizes))
     units = pd.DataFrame({"id": rows, "location": rows, "split": np.repeat(splits, sizes)})
-    return Task(units, truth, labelling, evaluation, units["id"], rows), np.asarray(features)
+    return Task(units, truth, labelling, evaluation, rows.astype(np.uint64), rows), np.asarray(
+        features
+    )
 
 
 def _truth(labels: NDArray[Any]) -> tuple[NDArray[np.bool_], Labelling]:

@@ -1,60 +1,87 @@
-"""The `reduce` step: every score of a plan, and the files that present them."""
+"""The `reduce` step: every score of a plan, the files that present them, and the run's record."""
 
 from importlib.metadata import version
+from itertools import chain
 
-from landsat_bench.formats.manifest import Manifests
-from landsat_bench.formats.plan import open_plan
-from landsat_bench.formats.results import Run
+from landsat_bench.domain import identity
+from landsat_bench.formats.manifest import Manifest
+from landsat_bench.formats.plan import Plan
+from landsat_bench.formats.run import Report, Run, RunDataset, record_run
+from landsat_bench.formats.steps import Sealed
 from landsat_bench.progress import progress
-from landsat_bench.reduce.experiment import Experiment, Results
-from landsat_bench.reduce.scoreboard import Scoreboard
+from landsat_bench.reduce.cache import ResultCache
+from landsat_bench.reduce.experiment import Experiment
+from landsat_bench.reduce.results import Results
 from landsat_bench.storage import objects
-from landsat_bench.storage.keys import make_key, sha256
+from landsat_bench.storage.keys import digest_of, key_of, make_key, sha256
 from landsat_bench.storage.store import Store
 
 
-def reduce(plan_uri: str) -> tuple[Store, Run]:
+def reduce(store: Store, plan: Plan) -> Run:
     """Score what has been embedded. The run's `holes` name what has not."""
-    store, plan = open_plan(plan_uri)
-    manifests, results = Manifests(store), Results(store)
-    experiments = [Experiment(manifests, plan, dataset, results) for dataset in plan.datasets]
-    table = Scoreboard(plan, results)
+    sealed, cache = Sealed.require(store, plan), ResultCache(store)
+    experiments = [Experiment(plan, dataset, sealed, cache) for dataset in plan.datasets]
+    results = Results(plan, cache)
     with progress("score", sum(len(experiment.methods) for experiment in experiments)) as advance:
         for experiment in experiments:
             for method in experiment.methods:
-                table.add(experiment, method)
+                results.add(experiment, method)
                 advance(1)
 
-    history = table.drift_history()
-    key = make_key(
-        version("landsat-bench"),
-        plan.config,
-        plan.edition,
-        plan.backbones,
-        results.used,
-        table.holes,
-        history,
-    )
-    name = objects.index(store, "runs").get(key)
-    run = Run.load(store, name) if name else None
-    if run is None or len(store.entries(run.folder)) < len(run.files):
-        from landsat_bench.report.render import render
-
-        contents = render(table.findings(experiments, history))
-        digests = {file: sha256(content) for file, content in contents.items()}
-        folder = f"reports/{plan.edition}/{make_key(digests)}"
-        objects.in_threads(lambda file: store.put(f"{folder}/{file}", contents[file]), contents)
-        drift = {lineage: name for lineage, (name, _) in table.drift.items()}
-        run = Run(
-            edition=plan.edition,
-            folder=folder,
-            files=digests,
-            scored=table.scored,
-            drift=drift,
-            objects=results.used,
-            holes=table.holes,
+    manifests = {experiment.dataset.name: experiment.manifest for experiment in experiments}
+    report_name, report = _report(store, plan, results, manifests)
+    used = [report_name, *results.names, *chain(*sealed.manifests.values())]
+    datasets = []
+    for experiment in experiments:
+        dataset = experiment.dataset
+        embedded = [method for method in experiment.methods if method.embeddings]
+        used += [name for method in embedded for name in method.records]
+        datasets.append(
+            RunDataset(
+                name=dataset.name,
+                manifest=sealed.manifests[dataset.name][0],
+                chips=dataset.all_chips,
+                embeddings={method.name: method.records[0] for method in embedded},
+            )
         )
-        if name:
-            store.delete([name])  # It names files that are gone.
-    run.save_as_newest(store, "runs", key)
-    return store, run
+    return record_run(
+        store,
+        plan,
+        datasets=datasets,
+        report=report,
+        scored=results.scored,
+        drift=results.drift,
+        objects=used,
+        holes=results.holes,
+    )
+
+
+def _report(
+    store: Store, plan: Plan, results: Results, manifests: dict[str, Manifest]
+) -> tuple[str, Report]:
+    key = identity.key(
+        "report",
+        release=version("landsat-bench"),
+        config=plan.config_fields,
+        edition=plan.edition,
+        backbones=plan.backbones,
+        datasets=[
+            (digest_of(manifest.table), manifest.labelling) for manifest in manifests.values()
+        ],
+        results=results.names,
+        holes=results.holes,
+        drift=results.drift_history,
+    )
+    for name in objects.listing(store, "report-lists"):
+        if key_of(name) == key:
+            report = Report.load(store, name)
+            if report.digests.keys() <= {entry.name for entry in store.entries(report.folder)}:
+                return name, report
+
+    from landsat_bench.report.render import render
+
+    contents = render(results.findings(manifests))
+    digests = {file: sha256(content) for file, content in contents.items()}
+    report = Report(folder=f"reports/{plan.edition}/{make_key(digests)}", files=digests)
+    objects.in_threads(lambda file: store.put(f"{report.folder}/{file}", contents[file]), contents)
+    return report.save(store, "report-lists", key), report

@@ -6,13 +6,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from landsat_bench.config.schema import Evaluation, Probe
-from landsat_bench.domain.arrays import Floats, Matrix, Truth
+from landsat_bench.config.schema import Evaluation
+from landsat_bench.domain.arrays import Floats, Hashes, Matrix, Truth
 from landsat_bench.domain.labels import Labelling, is_scored, label_matrix
+from landsat_bench.domain.protocols import Probe
 from landsat_bench.probes.fit import Fitted, Labelled, fit_probe
 from landsat_bench.probes.metrics import Metrics
 
-MANIFEST_COLUMNS = ["id", "location", "lon", "lat", "labels", "split", "primary", "status"]
+MANIFEST_COLUMNS = [
+    "id",
+    "location",
+    "lon",
+    "lat",
+    "labels",
+    "split",
+    "primary",
+    "status",
+    "content",
+]
 
 
 def scored_splits(evaluation: Evaluation) -> list[str]:
@@ -27,8 +38,8 @@ class Task:
     truth: Truth
     labelling: Labelling
     evaluation: Evaluation
-    # The samples behind the units, and where each unit's begin.
-    sample_ids: "pd.Series[str]"
+    # The content of the chips behind the units, and where each unit's begin.
+    contents: Hashes
     starts: NDArray[np.intp]
 
     @classmethod
@@ -43,7 +54,7 @@ class Task:
         starts = np.flatnonzero(~table["location" if averaged else "id"].duplicated())
         units = table.iloc[starts].reset_index(drop=True)
         truth = label_matrix(units.pop("labels"), len(labelling.classes))
-        return cls(units, truth, labelling, evaluation, table["id"], starts)
+        return cls(units, truth, labelling, evaluation, table["content"].to_numpy(), starts)
 
     def rows(self, split: str) -> slice:
         """A slice, so that a split's features are a view and not a copy."""

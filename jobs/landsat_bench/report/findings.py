@@ -7,7 +7,7 @@ import pandas as pd
 from landsat_bench.domain.backbones import BASELINES
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.plan import Plan
-from landsat_bench.formats.results import Scored
+from landsat_bench.formats.run import Scored
 from landsat_bench.readers.predictions import Predictions
 from landsat_bench.storage.store import Store
 

@@ -11,11 +11,10 @@ from PIL import Image
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.labels import label_matrix
 from landsat_bench.domain.pictures import true_colour
-from landsat_bench.formats.chips import read_rows
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.probes.metrics import predicted
+from landsat_bench.readers.chips import model_inputs
 from landsat_bench.readers.predictions import Predictions
-from landsat_bench.storage import objects
 from landsat_bench.storage.store import Store
 
 # These bound the page's size.
@@ -28,16 +27,8 @@ def data_uri(kind: str, content: bytes) -> str:
 
 def pictures(store: Store, manifest: Manifest, chips: pd.DataFrame) -> dict[str, str]:
     """A data URI for each of these rows of the manifest."""
-    rows = chips.groupby("block")["row"].unique()
-    blocks = objects.in_threads(
-        lambda block: read_rows(store, manifest.blocks[block].model_input, rows[block].tolist()),
-        rows.index,
-    )
-    return {
-        sample_id: _picture(pixels, manifest.bands)
-        for block in blocks
-        for sample_id, pixels in block.items()
-    }
+    found = model_inputs(store, manifest, chips)
+    return {sample_id: _picture(pixels, manifest.bands) for sample_id, pixels in found.items()}
 
 
 def _picture(pixels: Pixels, bands: tuple[str, ...]) -> str:

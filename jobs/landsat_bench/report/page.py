@@ -16,7 +16,7 @@ from landsat_bench.storage.keys import digest_of
 
 LIBRARIES = ("landsat-bench", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
 COLUMNS = [
-    *("id", "lon", "lat", "labels", "status", "reason", "passed_over", "item_id", "block", "row"),
+    *("id", "lon", "lat", "labels", "status", "reason", "passed_over", "item_id", "pack", "row"),
     *("step", "days_from_target", "scene_cloud", "cloud_ratio"),
 ]
 MISSING_SHOWN = 20
@@ -75,7 +75,7 @@ def render(findings: Findings, paper_tables: list[tables.Table]) -> dict[str, by
         drift=text.drift_table(findings.drift) if len(findings.drift) else None,
         probe_names=text.PROBE_NAMES,
         config=yaml.safe_dump(
-            plan.config.model_dump(mode="json", exclude_none=True),
+            _without_none(plan.config_fields),
             sort_keys=False,
             allow_unicode=True,
         ),
@@ -91,6 +91,12 @@ def render(findings: Findings, paper_tables: list[tables.Table]) -> dict[str, by
         ],
     )
     return files | {"report.html": html.encode()}
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return list(map(_without_none, value)) if isinstance(value, list) else value
 
 
 class _Section:

@@ -5,7 +5,6 @@ import io
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ from landsat_bench.storage.network import (
     timeout_seconds,
 )
 from landsat_bench.storage.store import CLOUD_SCHEMES, Store
+from landsat_bench.storage.temporary import temporary_folder
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -49,18 +49,17 @@ def folder_of(location: str) -> str:
     return redact(location).rpartition("/")[0]
 
 
+def is_same_place(first: str, first_root: str, second: str, second_root: str) -> bool:
+    """Whether two locations are one, or were one before a folder that holds its root was copied."""
+    if redact(first) == redact(second):
+        return True
+    if not all(map(is_local, (first, first_root, second, second_root))):
+        return False
+    return os.path.relpath(first, first_root) == os.path.relpath(second, second_root)
+
+
 def file_name(location: str) -> str:
     return Path(location if is_local(location) else urlsplit(location).path).name
-
-
-def make_folder(out: Path) -> None:
-    """Fail before the work, and not after it."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {out}: {error.strerror}. Choose another folder."
-        ) from None
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
@@ -81,7 +80,7 @@ def local_copy(location: str) -> Iterator[Path]:
     elif location.startswith("hf://"):
         yield _from_hub(location)
     else:
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             target = Path(folder, file_name(location) or "download")
             (_from_store if location.startswith(CLOUD_SCHEMES) else _from_web)(location, target)
             yield _checked(location, target)
@@ -91,6 +90,21 @@ def _checked(location: str, path: Path) -> Path:
     if (staged := STAGED.search(location)) and file_digest(path) != staged[1]:
         raise InputError(f"{location} is damaged or was edited. Run `landsat-bench stage` again.")
     return path
+
+
+def remote_version(location: str) -> object:
+    """What a server says of a file that is too large to download only to see if it has changed."""
+    if location.startswith(CLOUD_SCHEMES):
+        folder, _, name = location.rpartition("/")
+        try:
+            return Store(folder).version(name)
+        except FileNotFoundError:
+            raise InputError(f"{location} does not exist. Fix the address.") from None
+    if location.startswith("hf://"):
+        return _from_hub(location).resolve().name  # The Hub's cache names files by their hash.
+    with WebFile(location) as file:
+        file.read(1)
+        return file.version
 
 
 def _from_store(uri: str, target: Path) -> None:
@@ -116,6 +130,12 @@ class WebFile(io.RawIOBase):
             )
         self._url, self._position = url, 0
         self._body: BaseHTTPResponse | None = None
+        self.version: list[str | None] = []
+
+    def close(self) -> None:
+        if body := getattr(self, "_body", None):
+            body.close()
+        super().close()
 
     def readable(self) -> bool:
         return True
@@ -135,6 +155,9 @@ class WebFile(io.RawIOBase):
                 )
                 check_status(self._url, reply.status_code, reply.headers)
                 self._body = reply.raw
+                self.version = self.version or [
+                    reply.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")
+                ]
                 # A server without ranges starts again from the first byte.
                 for done in range(0, self._position if reply.status_code == 200 else 0, 1 << 20):
                     reply.raw.read(min(1 << 20, self._position - done))

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import secrets
+from datetime import UTC, datetime, timedelta
 
 import xxhash
 from pydantic import BaseModel, ConfigDict
 
 KEY_LENGTH = 24
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Record(BaseModel):
@@ -43,3 +46,17 @@ def digest_of(name: str) -> str:
 def derived_key(name: str) -> str:
     """The key of whatever is made from this object alone."""
     return digest_of(name)[:KEY_LENGTH]
+
+
+def short_hash(data: bytes | memoryview, seed: int = 0) -> int:
+    """64 bits, so that millions of them are one array of numbers."""
+    return xxhash.xxh3_64_intdigest(data, seed)
+
+
+def time_key(moment: datetime) -> str:
+    """A new key that sorts by time."""
+    return f"{(moment - EPOCH) // timedelta(microseconds=1):016x}{secrets.token_hex(4)}"
+
+
+def time_of(key: str) -> datetime:
+    return EPOCH + timedelta(microseconds=int(key[:16], 16))

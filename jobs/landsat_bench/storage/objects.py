@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, Self, TypeVar
 
-from landsat_bench.errors import DamagedError, InputError
+from landsat_bench.errors import DamagedError, InputError, ServiceError
 from landsat_bench.progress import log
 from landsat_bench.storage.files import file_digest
 from landsat_bench.storage.keys import KEY_LENGTH, Record, checksum, digest_of, key_of, sha256
@@ -22,9 +22,12 @@ from landsat_bench.storage.store import Store
 T = TypeVar("T")
 R = TypeVar("R")
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "landsat-bench.json"
-NAME = re.compile(rf".+/[0-9a-f]{{{KEY_LENGTH}}}\.([0-9a-f]{{32}}){{1,2}}\.\w+")
+KEY = f"[0-9a-f]{{{KEY_LENGTH}}}"
+# Strict, so that the objects of another store below one of our folders never pass for ours.
+NAME = re.compile(rf"[a-z-]+/({KEY}/)?{KEY}\.([0-9a-f]{{32}}){{1,2}}\.\w+")
+READS = 4
 
 
 def open_store(uri: str, *, create: bool = False) -> Store:
@@ -34,17 +37,31 @@ def open_store(uri: str, *, create: bool = False) -> Store:
         raise absent
     store = Store(uri)
     try:
-        check_format(json.loads(bytes(store.get(MARKER)))["format"], uri)
+        check_format(_stored_format(store), uri)
     except FileNotFoundError:
         if not create:
             raise absent from None
         try:
-            store.put(MARKER, json.dumps({"format": FORMAT}).encode())
+            _write_marker(store)
         except FileNotFoundError:
             raise InputError(f"The bucket of {uri} does not exist. Create it first.") from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{uri}/{MARKER} is damaged. Delete it; a run writes it again.") from None
     return store
+
+
+def upgrade(store: Store) -> None:
+    """Make earlier releases refuse the store, because their `prune` cannot see what we use."""
+    if _stored_format(store) < FORMAT:
+        _write_marker(store)
+
+
+def _stored_format(store: Store) -> int:
+    return int(json.loads(bytes(store.get(MARKER)))["format"])
+
+
+def _write_marker(store: Store) -> None:
+    store.put(MARKER, json.dumps({"format": FORMAT}).encode())
 
 
 def check_format(version: int, where: str) -> None:
@@ -56,12 +73,21 @@ def check_format(version: int, where: str) -> None:
 
 
 def index(store: Store, folder: str) -> dict[str, str]:
-    """Key to name. The oldest of two copies wins, so a slower writer changes nothing."""
-    return {key_of(name): name for name in newest_first(store, folder)}
+    """Key to name. Of two copies the lowest digest wins, wherever and whenever the store is read."""
+    return {key_of(name): name for name in reversed(listing(store, folder))}
 
 
-def newest_first(store: Store, folder: str) -> list[str]:
-    return [entry.name for entry in reversed(store.entries(folder)) if NAME.fullmatch(entry.name)]
+def listing(store: Store, folder: str) -> list[str]:
+    """The names of the objects below a folder, sorted."""
+    return [entry.name for entry in store.entries(folder) if NAME.fullmatch(entry.name)]
+
+
+def all_held(store: Store, names: Iterable[str]) -> bool:
+    """Whether none of these objects was removed or set aside."""
+    wanted = set(names)
+    for folder in {name.rpartition("/")[0] for name in wanted}:
+        wanted.difference_update(listing(store, folder))
+    return not wanted
 
 
 def save(store: Store, folder: str, key: str, suffix: str, data: bytes | memoryview | Path) -> str:
@@ -72,15 +98,29 @@ def save(store: Store, folder: str, key: str, suffix: str, data: bytes | memoryv
 
 
 def load(store: Store, name: str, digest: str | None = None) -> memoryview:
-    """Read an object and check it against the digest in its name, or the one given."""
-    try:
-        data = store.get(name)
-    except FileNotFoundError:
-        raise DamagedError(f"{store.uri}/{name} is gone. Run again to rebuild it.") from None
+    """Read an object and check it against the digest in its name, or the one given.
+
+    A bad read may be the network's doing. The object is at fault only if two reads agree.
+    """
     digest = digest or digest_of(name)
-    if digest != (sha256 if len(digest) == 64 else checksum)(data):
-        set_aside(store, name)
-    return data
+    bad_reads: set[str | None] = set()
+    for _ in range(READS):
+        try:
+            data = store.get(name)
+            found = sha256(data) if len(digest) == 64 else checksum(data)
+        except FileNotFoundError:
+            found = None
+        if found == digest:
+            return data
+        if found not in bad_reads:
+            bad_reads.add(found)
+        elif found is None:
+            raise DamagedError(f"{store.uri}/{name} is gone. Run again to rebuild it.")
+        else:
+            set_aside(store, name)
+    raise ServiceError(
+        f"{store.uri}/{name} arrived with other bytes each time. Check the connection or the disk."
+    )
 
 
 def set_aside(store: Store, name: str) -> NoReturn:
@@ -116,15 +156,6 @@ class Document(Record):
 
     def save(self, store: Store, folder: str, key: str) -> str:
         return save(store, folder, key, "json", self.model_dump_json().encode())
-
-    def save_as_newest(self, store: Store, folder: str, key: str) -> str:
-        """Save, unless the same document is already the folder's latest."""
-        digest = checksum(self.model_dump_json().encode())
-        for name in newest_first(store, folder)[:1]:
-            if digest_of(name) == digest:
-                load(store, name)
-                return name
-        return self.save(store, folder, key)
 
     @classmethod
     def load(cls, store: Store, name: str) -> Self:

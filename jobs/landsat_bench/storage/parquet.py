@@ -1,8 +1,8 @@
 """Parquet objects, each with its format version and a JSON description in the metadata."""
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from landsat_bench.storage import objects
 from landsat_bench.storage.store import Store
 
+T = TypeVar("T")
+
 METADATA_KEY = b"landsat_bench"
-# Pixels and features barely compress, and are read and written far faster as they are.
-BULK_COLUMNS = ("pixels", "embedding", "scores")
+# Pixels, features and hashes barely compress, and are read and written far faster as they are.
+BULK_COLUMNS = ("pixels", "embedding", "scores", "key", "target", "content")
 GEOPARQUET = {
     "version": "1.1.0",
     "primary_column": "geometry",
@@ -74,3 +76,31 @@ def from_matrix(matrix: NDArray[Any]) -> pa.FixedSizeListArray:
 def to_matrix(column: pa.ChunkedArray) -> NDArray[Any]:
     values = column.combine_chunks().flatten().to_numpy(zero_copy_only=False)
     return np.asarray(values).reshape(len(column), column.type.list_size)
+
+
+def read_part(store: Store, name: str, read: Callable[[pq.ParquetFile], T]) -> T:
+    """Call `read` without fetching the rest of an object. Parquet's page checksums guard it."""
+
+    def in_ranges(source: Any) -> T:
+        file = pa.PythonFile(_Readable(source), "r")
+        return read(pq.ParquetFile(file, page_checksum_verification=True))
+
+    try:
+        return store.read_part(name, in_ranges)
+    except (OSError, ValueError, KeyError, pa.ArrowException):
+        # Reading it whole tells a damaged object from a passing failure.
+        return read(open_file(store, name))
+
+
+class _Readable:
+    """obstore's reader, with the `closed` attribute that pyarrow asks for."""
+
+    closed = False
+
+    def __init__(self, source: Any) -> None:
+        self.read, self.seek, self.tell, self.close = (
+            source.read,
+            source.seek,
+            source.tell,
+            source.close,
+        )

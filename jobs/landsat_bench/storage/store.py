@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 REFUSAL = re.compile(
-    r"Permission denied|Read-only|Not a directory|status code: 40[134]|InvalidBucketName|configured region"
+    r"Permission denied|not permitted|Read-only|Not a directory|status code: 40[134]"
+    r"|InvalidBucketName|configured region"
 )
 CLOUD_SCHEMES = ("s3://", "gs://", "az://")
 
@@ -92,10 +93,15 @@ class Store:
         )
 
     def entries(self, folder: str) -> list[Entry]:
-        """Everything below a folder, oldest first."""
+        """Everything below a folder, in the order of names."""
         listed = self._call(folder, lambda: self._backend.list(folder).collect())
         entries = (Entry(meta["path"], meta["size"], meta["last_modified"]) for meta in listed)
-        return sorted(entries, key=lambda entry: (entry.modified, entry.name))
+        return sorted(entries, key=lambda entry: entry.name)
+
+    def version(self, name: str) -> object:
+        """Changes whenever an object is replaced."""
+        meta = self._call(name, lambda: self._backend.head(name))
+        return meta["e_tag"], meta["size"]
 
     def move(self, name: str, new_name: str) -> None:
         self._call(name, lambda: self._backend.rename(name, new_name))

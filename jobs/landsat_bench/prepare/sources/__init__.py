@@ -3,12 +3,13 @@
 from types import ModuleType
 
 from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain import identity
 from landsat_bench.errors import InputError
+from landsat_bench.formats import format1
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Source
 from landsat_bench.progress import log
 from landsat_bench.storage import objects, parquet
-from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.store import Store
 
 READERS: dict[str | None, ModuleType] = {
@@ -35,11 +36,23 @@ def stored_table(store: Store, dataset: DatasetConfig) -> str:
         return own  # `stage` made it.
     reader, source = READERS[dataset.paper_name], source_of(dataset)
     lists = reader.LISTS.find(dataset) if reader.LISTS else None
-    key = make_key(
-        dataset.paper_name, dataset.published, source.fingerprint(), lists and lists.fingerprint()
+    key = identity.key(
+        "source",
+        dataset=dataset.paper_name,
+        published=dataset.published,
+        source=source.fingerprint(),
+        lists=lists and lists.fingerprint(),
     )
-    if name := objects.index(store, "sources").get(key):
+    held = objects.index(store, "sources")
+    if name := held.get(key):
         return name
+    if held and source.is_pinned_or_local and (lists is None or lists.is_pinned_or_local):
+        places = lists and list(lists.locations.values())
+        old_key = format1.source_key(
+            dataset.paper_name, dataset.published, source.old_fingerprint(), places
+        )
+        if name := held.get(old_key or ""):
+            return name
     log.info("%s: reading %s", dataset.name, source)
     try:
         draft = reader.read(source, lists and lists.read(), published=dataset.published)

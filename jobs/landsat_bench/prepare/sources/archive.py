@@ -16,13 +16,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from landsat_bench.errors import InputError
+from landsat_bench.formats import format1
 from landsat_bench.progress import log
 from landsat_bench.storage import files
+from landsat_bench.storage.digests import content_digest
+from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
 
 Member = tuple[PurePosixPath, bytes]
 LARGEST_MEMBER = 512 << 20
-LARGEST_HASHED = 256 << 20
 LOG_BYTES = 10**9
 
 
@@ -57,18 +59,29 @@ class Source:
     def is_table(self) -> bool:
         return files.file_name(self.location).endswith(".parquet")
 
+    @property
+    def is_pinned_or_local(self) -> bool:
+        """An official download has a known MD5, so its address says what it holds."""
+        return files.is_local(self.location) or self.location == getattr(
+            self._official, "url", None
+        )
+
     def fingerprint(self) -> object:
-        """Tells one source from another, without reading a large one."""
+        """Tells one source from another, without downloading a large one or reading it twice."""
+        if not self.is_pinned_or_local:
+            return [str(self), files.remote_version(self.location)]
         if not files.is_local(self.location):
             return str(self)
-        with files.local_copy(self.location) as path:
-            if path.is_file() and path.stat().st_size < LARGEST_HASHED:
-                return files.file_digest(path)
-            states = (
-                (os.path.basename(name), os.stat(name))
-                for name in (self._paths if path.is_dir() else [path])
-            )
-            return [(name, state.st_size, state.st_mtime_ns) for name, state in states]
+        with files.local_copy(self.location):
+            names = [path.removeprefix(self.location) for path in self._files]
+            return [make_key(names), content_digest(*self._files)]
+
+    def old_fingerprint(self) -> object:
+        return format1.source_fingerprint(self.location, self._files)
+
+    @property
+    def _files(self) -> list[str]:
+        return self._paths if os.path.isdir(self.location) else [self.location]
 
     def members(self, pattern: str) -> Iterator[Member]:
         """Each file whose own name matches, in the source's order."""

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.errors import InputError
-from landsat_bench.formats.blocks import BlockIndex
-from landsat_bench.formats.chips import Chip, save_block
-from landsat_bench.formats.plan import Block, Layout
-from landsat_bench.prepare.blocks import BLOCK_BYTES
+from landsat_bench.formats import format1
+from landsat_bench.formats.packs import Chip, ChipKeys, hash_rows, save_chip_keys, save_pack
+from landsat_bench.prepare.adoption import adopt
+from landsat_bench.prepare.manifests import find_manifest
+from landsat_bench.prepare.packing import PACK_BYTES
 from landsat_bench.prepare.sources import READERS, source_of
+from landsat_bench.readers.verdicts import Verdicts
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import digest_of, make_key
 from landsat_bench.storage.store import Store
@@ -20,30 +23,42 @@ from landsat_bench.storage.store import Store
 
 def import_chips(
     store: Store, dataset: DatasetConfig, samples: str, bands: tuple[str, ...], *, dry: bool
-) -> str:
-    """Store the archive's chips as blocks, and return the name of their layout."""
-    origin = make_key("published", source_of(dataset).fingerprint(), bands)
-    key = make_key(origin, digest_of(samples))
-    held = BlockIndex(store)
-    name = objects.index(store, "layouts").get(key)
-    if name and all(
-        held.find(block.key, large=block.large) for block in Layout.load(store, name).blocks
-    ):
-        return name
-    if dry:
-        return Layout(blocks=[]).save(store, "layouts", make_key())
+) -> ChipKeys:
+    """Store those of the archive's chips that the store lacks, and return their keys."""
+    source = source_of(dataset)
+    scope = identity.key(
+        "chips", published=source.fingerprint(), reader=identity.algorithm("source"), bands=bands
+    )
+    ids = parquet.load_table(store, samples, ["id"])["id"]
+    key = make_key(digest_of(samples), scope)
+    if name := objects.index(store, "chip-keys").get(key):
+        chips = ChipKeys(scope=scope, table=name)
+    else:
+        keys = hash_rows(scope, [], [ids])
+        chips = save_chip_keys(store, scope, key, keys, keys)
+    verdicts = Verdicts(store, scope)
+    if find_manifest(store, samples, chips, verdicts):
+        return chips
 
-    large = dataset.paper_name == "lc100-l"
-    ids = set(parquet.load_table(store, samples, ["id"])["id"].to_pylist())
-    blocks = []
-    for chips, size in _in_blocks(_chips(dataset, ids, len(bands))):
-        block_key = make_key(origin, [chip.provenance["id"] for chip in chips])
-        if not held.find(block_key, large=large):
-            save_block(store, block_key, chips, bands=bands, large=large)
-        blocks.append(
-            Block(key=block_key, samples=len(chips), large=large, pixel_bytes=size, fetch_bytes=0)
+    keys = chips.read(store)[0]
+    if source.is_pinned_or_local and format1.has_objects(store):
+        unseen = keys[verdicts.rows.by_key(keys) < 0]
+        old = format1.adoptable_published(store, scope, unseen, source.old_fingerprint(), bands)
+        verdicts, _ = adopt(store, verdicts, old)
+    lacking = verdicts.rows.if_usable(verdicts.rows.by_key(keys)) < 0
+    if dry or not lacking.any():
+        return chips
+
+    wanted = dict(zip(ids.filter(lacking).to_pylist(), keys[lacking].tolist(), strict=True))
+    generation, large = verdicts.next_generation, dataset.paper_name == "lc100-l"
+    for pack in _in_packs(_chips(dataset, set(wanted), len(bands))):
+        own = [wanted[chip.facts["id"]] for chip in pack]
+        for chip, chip_key in zip(pack, own, strict=True):
+            chip.facts.update(key=chip_key, target=chip_key, settled=True)
+        save_pack(
+            store, scope, make_key(generation, own), generation, pack, bands=bands, large=large
         )
-    return Layout(blocks=blocks).save(store, "layouts", key)
+    return chips
 
 
 def _chips(dataset: DatasetConfig, ids: set[str], bands: int) -> Iterator[Chip]:
@@ -80,14 +95,14 @@ def _pixels(content: bytes, where: str, bands: int) -> Pixels:
     return pixels
 
 
-def _in_blocks(chips: Iterator[Chip]) -> Iterator[tuple[list[Chip], int]]:
-    block: list[Chip] = []
+def _in_packs(chips: Iterator[Chip]) -> Iterator[list[Chip]]:
+    pack: list[Chip] = []
     size = 0
     for chip in chips:
-        block.append(chip)
+        pack.append(chip)
         size += 0 if chip.pixels is None else chip.pixels.nbytes
-        if size >= BLOCK_BYTES // 2:
-            yield block, size
-            block, size = [], 0
-    if block:
-        yield block, size
+        if size >= PACK_BYTES // 2:
+            yield pack
+            pack, size = [], 0
+    if pack:
+        yield pack

@@ -18,11 +18,23 @@ class FoundLists:
     locations: dict[str, str]
     downloads: dict[str, Download]
 
+    @property
+    def is_pinned_or_local(self) -> bool:
+        return all(
+            files.is_local(place) or place == self.downloads[split].url
+            for split, place in self.locations.items()
+        )
+
     def fingerprint(self) -> list[str]:
-        return [
-            files.file_digest(Path(place)) if files.is_local(place) else place
-            for place in self.locations.values()
-        ]
+        """An official list has a known MD5, so its address says what it holds."""
+        found = []
+        for split, place in self.locations.items():
+            if place == self.downloads[split].url:
+                found.append(place)
+            else:
+                with files.local_copy(place) as path:
+                    found.append(files.file_digest(path))
+        return found
 
     def read(self) -> "pd.Series[str]":
         """The split of each name."""

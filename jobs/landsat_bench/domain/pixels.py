@@ -1,0 +1,67 @@
+"""Arithmetic on chips: the small copy of a large one, band sums, and stacks of one shape."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from landsat_bench.domain.arrays import Floats, Pixels
+
+LARGE_CHIP = 448
+RESIZED_SIDE = 224
+
+
+def resize(chip: Pixels) -> Pixels:
+    """Bilinear with antialiasing, as in torch, which this step does not have."""
+    bands, height, width = chip.shape
+    shorter = np.empty((bands, RESIZED_SIDE, width), np.float32)
+    for outputs, inputs, weights in _filter(height):
+        shorter[:, outputs] = weights @ chip[:, inputs].astype(np.float32)
+    resized = np.empty((bands, RESIZED_SIDE, RESIZED_SIDE), np.float32)
+    for outputs, inputs, weights in _filter(width):
+        resized[:, :, outputs] = shorter[:, :, inputs] @ weights.T
+    return np.asarray(np.rint(resized, out=resized), np.uint16)
+
+
+@lru_cache(512)
+def _filter(size: int) -> list[tuple[slice, slice, NDArray[np.float32]]]:
+    """The triangle filter's matrix, as the small blocks along its diagonal."""
+    scale = size / RESIZED_SIDE
+    centres = (np.arange(RESIZED_SIDE) + 0.5) * scale
+    matrix = np.maximum(1 - np.abs(np.arange(size) + 0.5 - centres[:, None]) / max(scale, 1), 0)
+    matrix = (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
+    blocks = []
+    for outputs in (slice(first, first + 8) for first in range(0, RESIZED_SIDE, 8)):
+        first, last = np.flatnonzero(matrix[outputs].any(axis=0))[[0, -1]]
+        blocks.append((outputs, slice(first, last + 1), matrix[outputs, first : last + 1].copy()))
+    return blocks
+
+
+def moments(pixels: Sequence[Pixels | None], bands: int) -> dict[str, Floats]:
+    """Sums of what the models read, so that `seal` gets any split's statistics without pixels."""
+    count, total, squares = (np.zeros((len(pixels), bands)) for _ in range(3))
+    for rows, stack in stacks(pixels, most_bytes=1 << 18):
+        values = stack.reshape(len(rows), bands, -1).astype(np.float64)
+        count[rows], total[rows], squares[rows] = (
+            values.shape[2],
+            np.einsum("ijk->ij", values),
+            np.vecdot(values, values),
+        )
+    return {"band_count": count, "band_sum": total, "band_squares": squares}
+
+
+def stacks(
+    pixels: Sequence[Pixels | None], *, most_bytes: int
+) -> Iterator[tuple[list[int], Pixels]]:
+    """Chips of one shape as one array, with their positions in `pixels`."""
+    by_shape = defaultdict(list)
+    for row, chip in enumerate(pixels):
+        if chip is not None:
+            by_shape[chip.shape].append((row, chip))
+    for group in by_shape.values():
+        most = max(1, most_bytes // group[0][1].nbytes)
+        for first in range(0, len(group), most):
+            part = group[first : first + most]
+            yield [row for row, _ in part], np.array([chip for _, chip in part])

@@ -1,0 +1,117 @@
+"""A dataset's manifest: found in the store, or built from its chips' winning verdicts."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from landsat_bench.domain import identity
+from landsat_bench.domain.arrays import Integers
+from landsat_bench.domain.labels import is_scored
+from landsat_bench.errors import BenchError, DamagedError
+from landsat_bench.formats.chips import PROVENANCE, ChipFiles
+from landsat_bench.formats.manifest import Manifest, SplitCount, dataset_identity
+from landsat_bench.formats.packs import MOMENTS, ChipKeys
+from landsat_bench.formats.plan import PlannedDataset
+from landsat_bench.formats.samples import SCHEMA
+from landsat_bench.readers.verdicts import Verdicts
+from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.keys import digest_of, key_of, make_key
+from landsat_bench.storage.store import Store
+
+
+def find_manifest(
+    store: Store, samples: str, chips: ChipKeys, verdicts: Verdicts
+) -> tuple[str, Manifest] | None:
+    """A whole manifest that was built from just the verdicts that the store has now."""
+    key = _key(samples, chips, verdicts)
+    for name in objects.listing(store, _folder(chips)):
+        if key_of(name) == key:
+            manifest = Manifest.load(store, name)
+            if objects.all_held(store, set(manifest.names) - set(verdicts.names)):
+                return name, manifest
+    return None
+
+
+def ensure_manifest(
+    store: Store, dataset: PlannedDataset, chips: ChipKeys, bands: tuple[str, ...]
+) -> tuple[str, Manifest]:
+    verdicts = Verdicts(store, chips.scope)
+    if found := find_manifest(store, dataset.samples, chips, verdicts):
+        return found
+    winners = verdicts.rows.if_usable(verdicts.rows.by_key(chips.read(store)[0]))
+    if lacking := np.count_nonzero(winners < 0):
+        raise DamagedError(
+            f"{dataset.name} lacks {lacking:,} of its {len(winners):,} chips. Run again to acquire them."
+        )
+    manifest = _build(store, dataset, verdicts, winners, bands)
+    return manifest.save(store, _folder(chips), _key(dataset.samples, chips, verdicts)), manifest
+
+
+def _folder(chips: ChipKeys) -> str:
+    return f"manifests/{chips.scope}"
+
+
+def _key(samples: str, chips: ChipKeys, verdicts: Verdicts) -> str:
+    return identity.key(
+        "manifest",
+        samples=digest_of(samples),
+        chips=digest_of(chips.table),
+        verdicts=verdicts.names,
+    )
+
+
+def _build(
+    store: Store,
+    dataset: PlannedDataset,
+    verdicts: Verdicts,
+    winners: Integers,
+    bands: tuple[str, ...],
+) -> Manifest:
+    columns = [name for name in SCHEMA.names if name != "geometry"]
+    table = parquet.load_table(store, dataset.samples, columns).replace_schema_metadata()
+    acquired = verdicts.read(winners, without=["key", "target", "item", "qa_broken", "rejected"])
+    if not table["id"].equals(acquired["id"].cast(pa.large_string())):
+        raise BenchError(f"The stored chips of {dataset.name} are not those of its samples.")
+    for name in PROVENANCE.names[1:]:
+        table = table.append_column(name, acquired[name])
+    # In the order of names, so that the table is the same however the verdicts are spread.
+    packs = acquired.group_by(["chips", "resized"]).aggregate([]).sort_by("chips").to_pylist()
+    packs = [ChipFiles(**pack) for pack in packs if pack["chips"]]
+    names = pa.array([pack.chips for pack in packs], pa.string())
+    table = (
+        table.append_column("pack", pc.index_in(acquired["chips"], names).fill_null(-1))
+        .append_column("row", acquired["row"].fill_null(-1))
+        .append_column("content", acquired["content"].fill_null(0))
+        .append_column("scene", acquired["scene"])
+    )
+
+    frame = table.select(["location", "split", "primary", "status", "reason"]).to_pandas()
+    frame["ok"] = frame["status"] == "ok"
+    scored = is_scored(frame, dataset.labelling)
+    train = (scored & frame["ok"] & (frame["split"] == "train")).to_numpy()
+    count, total, squares = (
+        parquet.to_matrix(acquired[name])[train].sum(axis=0) for name in MOMENTS
+    )
+    mean = total / np.maximum(count, 1)
+    units = frame[scored]
+    if dataset.labelling.mode == "time-series":
+        units = units.groupby(["split", "location"], as_index=False)["ok"].any()
+    same = dataset_identity(table, dataset.labelling)
+    return Manifest(
+        table=parquet.save_table(store, "manifest-tables", same, table),
+        labelling=dataset.labelling,
+        bands=bands,
+        packs=packs,
+        verdicts=[verdicts.names[position] for position in np.unique(verdicts.rows.table[winners])],
+        in_doubt=int(np.count_nonzero(~verdicts.rows.settled[winners])),
+        identity=same,
+        contents=make_key(np.sort(table["content"].to_numpy()).tobytes()),
+        splits={
+            str(split): SplitCount(present=ok.sum(), missing=(~ok).sum())
+            for split, ok in units.groupby("split")["ok"]
+        },
+        reasons=frame["reason"].value_counts().to_dict(),
+        train_mean=mean.tolist(),
+        train_std=np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0)).tolist(),
+        simulated=bool(pc.any(table["simulated"]).as_py()),
+    )

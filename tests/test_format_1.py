@@ -1,0 +1,246 @@
+"""What release 0.1.0 stored. Never regenerate the fixtures: they stand for what users have."""
+
+import hashlib
+import json
+import shutil
+import sys
+import tarfile
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+
+import landsat_bench
+from landsat_bench.datasets import LandsatDataset
+from landsat_bench.demo.scene_files import Place
+from landsat_bench.domain import identity
+from landsat_bench.formats.format1.keys import source_fingerprint, source_key
+from support import (
+    CLI,
+    PLACE,
+    ROOT,
+    listed_runs,
+    listing,
+    made_by,
+    read_only,
+    scene,
+    tiles_asked,
+    write_items,
+)
+
+FIXTURES = ROOT / "tests/format-1"
+GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
+BACKBONES = ("zonal-stats", "network", "factory")
+
+
+def digest(table):
+    return hashlib.sha256(table.to_json(date_format="iso").encode()).hexdigest()
+
+
+def assert_golden(store):
+    for edition, expected in GOLDEN["results"].items():
+        assert digest(landsat_bench.load_results(store, edition=edition or None)) == expected
+    assert_golden_datasets(store)
+
+
+def assert_golden_datasets(store):
+    for expected in GOLDEN["datasets"]:
+        name, edition = expected["name"], expected["edition"]
+        assert digest(landsat_bench.load_chips(store, name, edition=edition)) == expected["chips"]
+        for backbone, features in expected["embeddings"].items():
+            loaded = landsat_bench.load_embeddings(store, name, backbone, edition=edition)
+            assert digest(loaded) == features
+        train = LandsatDataset(store, name=name, edition=edition)
+        total = sum(int(sample["image"].double().sum()) for sample in train)
+        assert [train.ids, total] == expected["train"]
+        assert train.mean.tolist() == expected["mean"]
+
+
+@pytest.fixture
+def project(tmp_path):
+    with tarfile.open(FIXTURES / "full.tar.xz") as archive:
+        archive.extractall(tmp_path / "project", filter="data")
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def remote(project, serve, monkeypatch):
+    """The archive, as a proxy for the closed port that the store knows it by."""
+    server = serve(project / "remote")
+    monkeypatch.setenv("http_proxy", server.url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    return server
+
+
+def test_the_fixture_has_its_keys_and_opens_whole(project, cli):
+    store = project / "store"
+    assert sorted(listing(store)) == GOLDEN["objects"]
+    before = listing(store)
+    assert_golden(store)
+    assert cli("verify", store).out == f"All {len(before) - 1} objects are sound.\n"
+    assert "fields" in cli("compare", project / "api.yaml", "network", "factory").out
+    assert "on-disk" in cli("compare", project / "local.yaml", "network", "factory").out
+    assert "listed" in cli("compare", project / "file.yaml", "network", "factory").out
+    assert "Removed 0 objects" in cli("prune", store).out
+    kinds = [kind for _, kind in listed_runs(cli, store)]
+    assert kinds == ["run"] * 5 + ["export"]
+    assert listing(store) == before
+
+
+def test_it_opens_and_exports_read_only(project, remote):
+    store, before = project / "store", listing(project / "store")
+    code = f"import sys; sys.path[:0] = [{str(ROOT / 'tests')!r}]; import test_format_1 as t;"
+    with read_only(store) as run:
+        assert run("touch", store / "new").returncode
+        done = run(sys.executable, "-c", f"{code} t.assert_golden({str(store)!r})")
+        assert done.returncode == 0, done.stderr
+        for config, name in (("api", "fields"), ("api", "strips"), ("local", "on-disk")):
+            out = project / "out" / name
+            done = run(*CLI, "export", project / f"{config}.yaml", "--dataset", name, "--out", out)
+            assert done.returncode == 0, done.stderr
+            for sample_id, pixels in landsat_bench.load_chips(store, name)["pixels"].items():
+                with rasterio.open(out / f"{sample_id}.tif") as chip:
+                    np.testing.assert_array_equal(chip.read(), pixels)
+        assert run(*CLI, "status", project / "api.yaml").returncode == 0
+    assert not tiles_asked(remote)
+    assert listing(store) == before
+
+
+def test_runs_on_it_fetch_and_embed_nothing_and_keep_its_drift(project, remote, cli):
+    store, before = project / "store", listing(project / "store")
+    drift = (project / "monthly/drift.csv").read_text()
+
+    def run_all():
+        for config in ("file", "local", "api"):
+            cli("run", project / f"{config}.yaml", "--out", project / "results")
+        cli("run", project / "monthly.yaml", "--as-of", "2026-08-17", "--out", project / "monthly")
+        cli(
+            "export",
+            project / "export.yaml",
+            "--dataset",
+            "exported",
+            "--out",
+            project / "exported",
+        )
+
+    assert made_by(run_all, store) == (0, 0)
+    assert not tiles_asked(remote)
+    assert_golden_datasets(store)
+    assert (project / "monthly/drift.csv").read_text() == drift
+    del before["landsat-bench.json"]
+    assert before.items() <= listing(store).items()
+    old = [name for name, kind in listed_runs(cli, store) if name.startswith("format-1")][2]
+    pd.testing.assert_frame_equal(
+        landsat_bench.load_results(store, edition="paper"),
+        landsat_bench.load_results(store, run=old),
+    )
+
+    # With the old plans and runs gone, the adopted chips and embeddings are still found.
+    cli("run", project / "api.yaml")
+    cli("prune", store, "--keep-runs", 1, "--keep-last", 0)
+    assert made_by(lambda: cli("run", project / "api.yaml"), store) == (0, 0)
+    assert not tiles_asked(remote)
+    cli("verify", store)
+
+
+def test_one_more_sample_and_a_backbone_left_out(project, remote, cli):
+    store = project / "store"
+    cli("run", project / "api.yaml", "--backbones", "zonal-stats")
+    assert_golden_datasets(store)
+    with (project / "fields.csv").open("a") as table:
+        table.write("new,8.05,48.5,2019-06-15,town,test\n")
+    assert made_by(lambda: cli("run", project / "api.yaml"), store) == (1, 3)
+
+
+def test_its_local_chips_are_read_again_and_compared(project, cli):
+    store = project / "store"
+    chips = landsat_bench.load_chips(store, "on-disk")
+    with rasterio.open(project / "local/scenes/on-disk/SR_B4.TIF", "r+") as band:
+        row, column = band.index(*np.array(chips["transform"]["s04"])[[2, 5]] + (15, -15))
+        pixels = band.read(1)
+        pixels[row, column] += 1
+        band.write(pixels, 1)
+    assert made_by(lambda: cli("run", project / "local.yaml"), store) == (1, 3)
+    now = landsat_bench.load_chips(store, "on-disk")["pixels"]["s04"]
+    assert now[3, 0, 0] == chips["pixels"]["s04"][3, 0, 0] + 1
+
+
+def test_its_local_chips_serve_when_the_imagery_is_gone(project, cli, caplog):
+    shutil.rmtree(project / "local/scenes")
+    assert made_by(lambda: cli("run", project / "local.yaml"), project / "store") == (0, 0)
+    assert "are gone" in caplog.text
+    assert_golden_datasets(project / "store")
+
+
+def test_a_factory_that_has_changed_is_embedded_again(project, cli, monkeypatch):
+    monkeypatch.setenv("SLOPE", "0.2")
+    assert made_by(lambda: cli("run", project / "local.yaml"), project / "store") == (0, 12)
+
+
+def test_its_remote_chips_are_subject_to_doubt_and_to_refresh(project, remote, cli):
+    store = project / "store"
+    items = json.loads((project / "remote/items.json").read_text())["features"]
+    sea = Place(32626, 206_000, 3_327_000, 300)
+    items.append(scene(project / "remote", "sea", place=sea))
+    [october] = [item for item in items if item["id"] == "october"]
+    october["assets"] = scene(project / "remote", "again", place=replace(PLACE, side=480))["assets"]
+    write_items(project / "remote", items)
+    config = (project / "api.yaml", "--datasets", "fields")
+    assert made_by(lambda: cli("run", *config, "--backbones", "zonal-stats"), store) == (1, 1)
+    assert made_by(lambda: cli("refresh", *config), store) == (16, 0)
+
+
+def test_a_raised_revision_adopts_nothing(project, remote, cli, monkeypatch):
+    monkeypatch.setitem(identity.REVISIONS, "zonal", 2)
+    run = partial(cli, "run", project / "file.yaml", "--backbones", "zonal-stats")
+    assert made_by(run, project / "store") == (0, 48)
+    monkeypatch.setitem(identity.REVISIONS, "chips", 2)
+    assert made_by(run, project / "store")[0] == 48
+
+
+def test_its_folders_take_the_same_commands_again(project, remote, cli):
+    (project / "results/notes.csv").write_text("mine")
+    shutil.copy(project / "exported/s00.tif", project / "exported/my-copy.tif")
+    cli("run", project / "local.yaml", "--out", project / "results")
+    names = {path.name for path in (project / "results").rglob("*")}
+    assert "notes.csv" in names
+    assert not {"label-efficiency.csv", "2-scores.pdf", "1-label-efficiency-knn.png"} & names
+
+    pd.read_csv(project / "few.csv", dtype=str)[:-1].to_csv(project / "few.csv", index=False)
+    cli("export", project / "export.yaml", "--dataset", "exported", "--out", project / "exported")
+    names = {path.stem for path in (project / "exported").glob("*.tif")}
+    assert names == {"my-copy", *(f"s{row:02}" for row in range(11))}
+
+
+def test_the_key_of_a_source(tmp_path):
+    """BigEarthNet's table took a stream of the whole archive, so it must be found again."""
+    (tmp_path / "a.parquet").write_bytes(b"footprints")
+    local = source_fingerprint(str(tmp_path / "a.parquet"), [])
+    assert source_key("lc100-l", False, local, None) == "a06642c3662a03bb9dad215a"
+    remote = source_fingerprint("https://host/a.tar.gz?sig=1", [])
+    assert (
+        source_key("bigearthnet-l", False, remote, ["https://host/train.csv"])
+        == "5d7960ec9018db1fb0d38d9e"
+    )
+
+
+def test_a_store_whose_imagery_is_out_of_reach(cli, tmp_path):
+    folder = shutil.copytree(FIXTURES, tmp_path / "format-1")
+    store = folder / "store"
+    cli("verify", store)
+    chips = landsat_bench.load_chips(store, "tiny")
+    assert (len(chips), sum(int(pixels.sum()) for pixels in chips["pixels"])) == (12, 17_900_672)
+    assert landsat_bench.load_embeddings(store, "tiny", "zonal-stats").shape == (12, 28)
+    stored = landsat_bench.load_results(store)
+    # The catalogue's images are not there, so this passes only while every key is as it was.
+    before = listing(store, "embeddings")
+    pd.testing.assert_series_equal(
+        landsat_bench.run(folder / "bench.yaml")["value"], stored["value"]
+    )
+    assert listing(store, "embeddings") == before
+    cli("compare", store, "zonal-stats", "label-prior")
+    cli("export", folder / "bench.yaml", "--dataset", "tiny", "--out", tmp_path / "out")
