@@ -7,7 +7,7 @@ STEPS := prepare acquire embed reduce
 # .ci/install-tools puts SeaweedFS, Helm and the rest here.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint workflows constraints images push kind test-images test-slow
+.PHONY: demo test lint workflows constraints images push kind test-images test-long test-slow
 
 demo: .venv/installed
 	$(BIN)/landsat-bench demo
@@ -21,7 +21,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Clean installs, kills at random moments, and compilation.
+# More random histories, and kills at random moments on S3.
+test-long: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 -m long
+
+# Clean installs, and compilation.
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow --ignore tests/test_images.py
 

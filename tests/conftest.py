@@ -10,7 +10,7 @@ import pytest
 from landsat_bench.cli import invoke
 from landsat_bench.demo.archive import write_archive
 from servers import KEYS, SeaweedFS, Server
-from support import SHARED, need, program
+from support import SHARED, SMALL, need, points, program, scene, write_config, write_items
 
 # No test may reach a live service, a metadata address or the user's own credentials.
 for name in [name for name in os.environ if name.startswith(("AWS_", "PC_SDK_", "LANDSAT_BENCH_"))]:
@@ -99,3 +99,9 @@ def any_store(request, tmp_path):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setenv("LANDSAT_BENCH_TRIES", "2")
+
+
+@pytest.fixture
+def local(tmp_path):
+    catalog = write_items(tmp_path, [scene(tmp_path, "a", place=SMALL)])
+    return write_config(tmp_path, catalog=catalog, datasets=[points(tmp_path)])

@@ -5,15 +5,19 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+import rasterio
 
+import landsat_bench
 from landsat_bench.config.file import load_config
 from landsat_bench.demo.scene_files import QA_CLEAR, Place, write_scene
 from landsat_bench.domain.bands import QA_BAND, SR_BANDS
@@ -28,6 +32,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 CLI = [sys.executable, "-m", "landsat_bench"]
 PLACE = Place(32632, 420_015, 5_380_005, 300)
+RED = {"name": "red", "base": "zonal-stats", "bands": ["SR_B4"]}
+SMALL = Place(32632, 420_015, 5_380_005, 120)
 # A backbone whose factory each test writes to model.py.
 TINY = {
     "name": "tiny",
@@ -209,3 +215,35 @@ def listed_runs(cli, store):
     """Each run's name and kind as `status` lists them, newest first."""
     table = cli("status", store).out.strip().split("\n\n")[-1].splitlines()[2:]
     return [(cells[1].strip(), cells[3].strip()) for cells in (line.split("|") for line in table)]
+
+
+def assert_as_empty_store(config, dataset="points"):
+    """Run a config, and again on an empty store. Everything that the loaders return must agree."""
+    fields = json.loads(config.read_text())
+    empty = config.with_name("empty.yaml")
+    empty.write_text(json.dumps(fields | {"store": f"empty-{uuid.uuid4().hex}"}))
+    stores = []
+    for path in (config, empty):
+        landsat_bench.run(path)
+        stores.append(load_config(str(path)).store)
+    for load in (landsat_bench.load_results, partial(landsat_bench.load_chips, dataset=dataset)):
+        pd.testing.assert_frame_equal(*map(load, stores), check_exact=False, atol=1e-6)
+    for backbone in load_config(str(config)).backbones:
+        used, fresh = (
+            landsat_bench.load_embeddings(store, dataset, backbone.name) for store in stores
+        )
+        pd.testing.assert_frame_equal(used, fresh, check_exact=False, atol=1e-5)
+
+
+def edit_band(path, change):
+    with rasterio.open(path, "r+") as band:
+        band.write(change(band.read()))
+
+
+def points(folder, count=24, time="2019-06-15"):
+    columns, rows = np.random.default_rng(0).integers(12, 108, (2, count))
+    return write_points(folder, *SMALL.lon_lat(columns, rows), time)
+
+
+def changed(config, **fields):
+    return write_config(config.parent, **json.loads(config.read_text()) | fields)

@@ -1,6 +1,13 @@
 """The PyTorch datasets."""
 
+import copy
+import gc
+import os
 import pickle
+import shutil
+import signal
+import subprocess
+import sys
 
 import geopandas
 import lightning
@@ -115,3 +122,39 @@ def test_torchgeos_task_trains_for_a_step(archive, tmp_path):
     np.testing.assert_allclose(
         [images.mean((0, 2, 3)), images.std((0, 2, 3))], [[0] * 7, [1] * 7], atol=1e-3
     )
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_a_copy_outlives_its_original(duplicate, local, tmp_path):
+    landsat_bench.run(local)
+    original = LandsatDataset(tmp_path / "store", name="points")
+    expected = [sample["image"] for sample in original]
+    twin = duplicate(original)
+    del original
+    gc.collect()
+    if isinstance(twin, bytes):
+        twin = pickle.loads(twin)
+    [batch] = DataLoader(twin, 12, num_workers=1, timeout=60)
+    assert torch.equal(batch["image"], torch.stack(expected))
+
+
+def test_a_spawned_worker_shares_the_unpacked_file(local, tmp_path):
+    landsat_bench.run(local)
+    dataset = LandsatDataset(tmp_path / "store", name="points")
+    shutil.rmtree(tmp_path / "store")
+    [batch] = DataLoader(dataset, 12, num_workers=1, multiprocessing_context="spawn", timeout=120)
+    assert torch.equal(batch["image"][5], dataset[5]["image"])
+
+
+def test_a_kill_leaves_no_unpacked_file(local, tmp_path):
+    landsat_bench.run(local)
+    (tmp_path / "tmp").mkdir()
+    code = (
+        "import os, signal; from landsat_bench.datasets import LandsatDataset;"
+        "dataset = LandsatDataset('store', name='points'); dataset[0];"
+        "os.kill(os.getpid(), signal.SIGTERM)"
+    )
+    environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert done.returncode == -signal.SIGTERM
+    assert not list((tmp_path / "tmp").glob("landsat-bench*"))

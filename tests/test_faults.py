@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import multiprocessing
-import os
 import random
 import resource
 import shutil
@@ -18,23 +16,12 @@ import pytest
 from aiohttp import web
 
 import landsat_bench
+from children import finish, start
 from landsat_bench.cli import invoke
 from landsat_bench.storage.keys import digest_of
 from landsat_bench.storage.store import Store
 from servers import KEYS, cut_short, wait_for
 from support import CLI, demo_config, listing, mixed
-
-# Children start with everything imported, so that a kill lands in the work and not in the imports.
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        "landsat_bench.api",
-        "landsat_bench.acquire.step",
-        "landsat_bench.report.render",
-        "boto3",
-        "pytest",
-    ]
-)
 
 
 @pytest.fixture(scope="module")
@@ -52,25 +39,9 @@ def assert_as_clean(store, clean):
     assert invoke(["verify", str(store)]) == 0
 
 
-def child(arguments, environment, started):
-    os.environ.update(environment)
-    started.set()
-    os._exit(invoke(list(map(str, arguments))))
-
-
-def start(*arguments):
-    started = FORKS.Event()
-    process = FORKS.Process(target=child, args=(arguments, dict(os.environ), started))
-    process.start()
-    started.wait()
-    return process
-
-
-def finish(process):
-    process.join(120)
-    assert process.exitcode == 0
-
-
+@pytest.mark.parametrize(
+    "any_store", ["local", pytest.param("s3", marks=pytest.mark.long)], indirect=True
+)
 def test_each_step_killed_at_random_moments(any_store, archive, clean, tmp_path):
     seconds, chance, kills, attempt = {}, random.Random(0), {}, 0
     while min(kills.values(), default=0) < 6:
@@ -297,3 +268,25 @@ def test_a_newer_format_is_refused_and_left_alone(archive, clean, cli, tmp_path)
             in cli(command, demo_config(tmp_path, archive, datasets=[mixed(archive)]), code=2).err
         )
     assert listing(store) == before
+
+
+@pytest.mark.parametrize(("bad_reads", "code"), [(1, 0), (99, 75)])
+def test_a_bad_read_does_not_set_a_healthy_object_aside(
+    bad_reads, code, s3, seaweedfs, local, serve, cli, monkeypatch
+):
+    cli("run", local, "--store", s3)
+    struck = []
+
+    async def fault(request, handler):
+        if "/chips/" not in request.path or request.method != "GET" or len(struck) == bad_reads:
+            return None
+        reply = await handler(request)
+        struck.append(request)
+        body = bytearray(reply.body)
+        body[100 + len(struck)] ^= 1
+        return web.Response(status=reply.status, headers=reply.headers, body=bytes(body))
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", serve(fault=fault, upstream=seaweedfs.url).url)
+    cli("verify", s3, code=code)
+    assert struck
+    assert not listing(s3, "damaged")

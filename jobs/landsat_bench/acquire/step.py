@@ -6,7 +6,6 @@ import sys
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import aclosing, closing
-from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -47,6 +46,8 @@ BATCH_PIXEL_BYTES = 200 << 20
 BATCH_FETCH_BYTES = 1 << 30
 # While one batch searches or writes, the other keeps the network busy.
 BATCHES_AT_ONCE = 2
+# An open scene's headers take most of a megabyte, and scattered samples each have their own scene.
+SCENES_AT_ONCE = 64
 
 Batch = list[tuple[Pack, pa.Table]]
 
@@ -109,7 +110,7 @@ async def _acquire(
 ) -> tuple[int, int]:
     """Return the chips that changed, and the bytes that were fetched."""
     catalog, rules, waiting = open_catalog(plan), shard.rules, batches(missing)
-    loop = asyncio.get_running_loop()
+    loop, open_scenes = asyncio.get_running_loop(), asyncio.Semaphore(SCENES_AT_ONCE)
     asked_api_on = None if plan.config.catalog.is_file else time_of(plan.key).date()
 
     def save(
@@ -131,10 +132,13 @@ async def _acquire(
         )
         return sum(has_changed(chip, earlier.get(row)) for row, chip in enumerate(chips))
 
+    async def read(scene: Scene, targets: Targets) -> list[Chip | str]:
+        async with open_scenes:
+            return await try_scene(reader, scene, targets, rules)
+
     async def one_batch(batch: Batch) -> int:
         table = pa.concat_tables(part for _, part in batch)
         earlier = await asyncio.to_thread(read_earlier, store, table, refresh=plan.refresh)
-        read = partial(try_scene, reader, rules=rules)
         choice = Choice(Targets.from_table(table), rules, catalog, read, earlier)
         outcomes = await choice.run()
         check_unchanged(choice.opened.values(), rules.bands)

@@ -75,6 +75,12 @@ def geotiff(place: Place, band: Pixels | Iterator[bytes]) -> bytes:
     return file.getvalue()
 
 
+@cache
+def _ring(place: Place) -> tuple[tuple[float, float], ...]:
+    lon, lat = place.lon_lat([0, 0, place.side, place.side, 0], [0, place.side, place.side, 0, 0])
+    return tuple(zip(np.unwrap(lon, period=360).tolist(), np.asarray(lat).tolist(), strict=True))
+
+
 def stac_item(
     name: str,
     place: Place,
@@ -84,15 +90,15 @@ def stac_item(
     *,
     platform: str = "landsat-8",
 ) -> Item:
-    lon, lat = place.lon_lat([0, 0, place.side, place.side, 0], [0, place.side, place.side, 0, 0])
-    lon = np.unwrap(lon, period=360)
+    ring = _ring(place)
+    lon, lat = zip(*ring, strict=True)
     return {
         "type": "Feature",
         "stac_version": "1.0.0",
         "id": name,
         "collection": "landsat-c2-l2",
-        "geometry": {"type": "Polygon", "coordinates": [np.c_[lon, lat].tolist()]},
-        "bbox": [float(bound) for bound in (lon.min(), lat.min(), lon.max(), lat.max())],
+        "geometry": {"type": "Polygon", "coordinates": [list(map(list, ring))]},
+        "bbox": [min(lon), min(lat), max(lon), max(lat)],
         "properties": {
             "datetime": f"{day}T10:30:00Z",
             "platform": platform,

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import shapely
 from aiohttp import web
+from cachetools import LRUCache
 
 from landsat_bench.domain.scenes import Item
 
@@ -71,8 +72,7 @@ def application(archive: Archive, *, query: bool = True, middlewares: Any = ()) 
             }
         )
 
-    async def search(request: web.Request) -> web.Response:
-        body = await request.json()
+    def find(body: dict[str, Any]) -> list[Item]:
         area = (
             shapely.geometry.shape(body["intersects"])
             if "intersects" in body
@@ -82,6 +82,17 @@ def application(archive: Archive, *, query: bool = True, middlewares: Any = ()) 
         items = archive.search(area, first, last)
         if "query" in body:
             items = [item for item in items if query and _matches(item, body["query"])]
+        return items
+
+    # Later pages come from the first page's search, which may have listed thousands of scenes.
+    found: LRUCache[str, list[Item]] = LRUCache(8)
+
+    async def search(request: web.Request) -> web.Response:
+        body = await request.json()
+        asked = json.dumps(body | {"token": None}, sort_keys=True)
+        if "token" not in body or asked not in found:
+            found[asked] = find(body)
+        items = found[asked]
         start, stop = body.get("token", 0), body.get("token", 0) + body.get("limit", 10)
         links = []
         if stop < len(items):
