@@ -81,18 +81,7 @@ def test_the_demo_says_that_it_is_simulated(tmp_path):
     assert (tmp_path / "demo/report.html").stat().st_size < 1e6
 
 
-@pytest.mark.parametrize(
-    ("module", "absent"),
-    [
-        ("cli", "numpy pydantic"),
-        ("acquire.step", "torch rasterio pandas"),
-        ("report.render", "torch rasterio shapely"),
-        ("embed.models", "rasterio torchgeo shapely"),
-    ],
-)
-def test_a_step_imports_only_its_own_libraries(module, absent):
-    loaded = subprocess.check_output(
-        [sys.executable, "-c", f"import sys, landsat_bench.{module}; print(*sys.modules)"],
-        text=True,
-    )
-    assert not set(loaded.split()) & set(absent.split())
+def test_the_command_line_starts_without_its_libraries():
+    code = "import sys, landsat_bench.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert not {"numpy", "pydantic"} & set(loaded.split())

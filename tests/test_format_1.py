@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import shutil
+import subprocess
 import sys
 import tarfile
 from dataclasses import replace
@@ -12,16 +14,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from torch import nn
 
 import landsat_bench
 from landsat_bench.datasets import LandsatDataset
 from landsat_bench.demo.scene_files import Place
 from landsat_bench.domain import identity
-from landsat_bench.formats.format1.keys import source_fingerprint, source_key
+from landsat_bench.errors import InputError
+from landsat_bench.formats.format1.keys import old_source_fingerprint, old_source_key
 from support import (
     CLI,
     PLACE,
     ROOT,
+    edit_band,
     listed_runs,
     listing,
     made_by,
@@ -219,11 +224,11 @@ def test_its_folders_take_the_same_commands_again(project, remote, cli):
 def test_the_key_of_a_source(tmp_path):
     """BigEarthNet's table took a stream of the whole archive, so it must be found again."""
     (tmp_path / "a.parquet").write_bytes(b"footprints")
-    local = source_fingerprint(str(tmp_path / "a.parquet"), [])
-    assert source_key("lc100-l", False, local, None) == "a06642c3662a03bb9dad215a"
-    remote = source_fingerprint("https://host/a.tar.gz?sig=1", [])
+    local = old_source_fingerprint(str(tmp_path / "a.parquet"), [])
+    assert old_source_key("lc100-l", False, local, None) == "a06642c3662a03bb9dad215a"
+    remote = old_source_fingerprint("https://host/a.tar.gz?sig=1", [])
     assert (
-        source_key("bigearthnet-l", False, remote, ["https://host/train.csv"])
+        old_source_key("bigearthnet-l", False, remote, ["https://host/train.csv"])
         == "5d7960ec9018db1fb0d38d9e"
     )
 
@@ -244,3 +249,76 @@ def test_a_store_whose_imagery_is_out_of_reach(cli, tmp_path):
     assert listing(store, "embeddings") == before
     cli("compare", store, "zonal-stats", "label-prior")
     cli("export", folder / "bench.yaml", "--dataset", "tiny", "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_week_of_trials_gives_its_last_finished_run(copied, cli, tmp_path):
+    with tarfile.open(FIXTURES / "trials.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store = tmp_path / "store"
+    if copied:
+        for age, path in enumerate(sorted(store.rglob("*.json"), key=os.path.getmtime)):
+            os.utime(path, (1.7e9 - age,) * 2)
+    runs = listed_runs(cli, store)
+    assert [kind for _, kind in runs] == ["evaluate", "run", "run"]
+    tested = (tmp_path / "eurosat-test.txt").read_text().replace(".jpg", "").split()
+    for backbone in ("zonal-stats", "model"):
+        features = landsat_bench.load_embeddings(store, "eurosat-l", backbone, split="test")
+        assert set(features.index) == set(tested)
+    results = landsat_bench.load_results(store)
+    assert set(results["backbone"]) == {"label-prior", "location-only", "zonal-stats"}
+    with pytest.raises(InputError, match=runs[2][0]):
+        landsat_bench.load_embeddings(store, "eurosat-l", "red")
+    assert landsat_bench.load_embeddings(store, "eurosat-l", "red", run=runs[2][0]).shape == (18, 4)
+
+    def again():
+        cli("run", tmp_path / "bench.yaml", "--backbones", "zonal-stats,red")
+        options = {"scaling": "z-score", "input_size": 4, "config": tmp_path / "bench.yaml"}
+        landsat_bench.evaluate(nn.Flatten(), "eurosat-l", **options)
+
+    sources = listing(store, "sources")
+    assert made_by(again, store) == (0, 0)
+    assert listing(store, "sources") == sources
+
+
+WITHOUT = """
+import sys
+from importlib.machinery import PathFinder
+
+class Without(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *place):
+        return None if name in {libraries} else super().find_spec(name, *place)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Without
+from landsat_bench.cli import main
+main()
+"""
+
+
+def test_each_step_runs_without_the_libraries_that_its_image_lacks(project):
+    """On a store of format 1, so that the code which reads it is used too."""
+    lacking = {
+        "prepare": "torch scipy sklearn matplotlib aiohttp",
+        "acquire": "torch pandas rasterio scipy sklearn",
+        "embed": "shapely sklearn aiohttp",
+        "reduce": "torch rasterio shapely pyproj aiohttp",
+    }
+
+    def step(image, *arguments):
+        code = WITHOUT.format(libraries=lacking[image].split())
+        done = subprocess.run(
+            [sys.executable, "-c", code, *arguments], cwd=project, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    edit_band(
+        project / "local/scenes/on-disk/SR_B1.TIF", lambda band: band + (np.arange(480) < 200)
+    )
+    plan = json.loads(step("prepare", "prepare", "local.yaml", "--backbones", "factory"))["plan"]
+    step("acquire", "acquire", plan, "0")
+    step("prepare", "seal", plan)
+    step("embed", "embed", plan, "0")
+    assert "| factory" in step("reduce", "reduce", plan, "--out", "results")
+    step("acquire", "demo-archive", "demo")

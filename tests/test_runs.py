@@ -162,6 +162,9 @@ def test_compare_takes_the_configs_own_run(local, cli, tmp_path):
         cli("run", config)
         tables.append(cli("compare", tmp_path / "store", "red", "zonal-stats").out)
     assert len(set(tables)) == 3
+    without = write_config(tmp_path / "without", **fields)
+    cli("run", without)
+    assert "no scores for 'red'" in cli("compare", without, "red", "zonal-stats", code=2).err
     assert [cli("compare", config, "red", "zonal-stats").out for config in configs] == tables
 
 

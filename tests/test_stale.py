@@ -148,6 +148,9 @@ def test_imagery_that_is_gone_gives_this_configs_last_chips_and_no_others(local,
     landsat_bench.run(local)
     assert "are gone" in caplog.text
     pd.testing.assert_frame_equal(landsat_bench.load_chips(folder / "store", "points"), expected)
+    (folder / "items.json").rename(folder / "away.json")
+    cli("export", local, "--dataset", "points", "--out", folder / "out")
+    (folder / "away.json").rename(folder / "items.json")
     never_run = write_config(unseen, catalog="items.json", **shared)
     assert "None of the images" in cli("run", never_run, code=2).err
     points(folder, 25)

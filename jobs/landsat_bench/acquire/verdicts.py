@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from landsat_bench.domain.identity import FINGERPRINT_PART
 from landsat_bench.domain.rules import NEVER, Rules, is_firm
-from landsat_bench.domain.scenes import FINGERPRINT_PART, Scene
+from landsat_bench.domain.scenes import Scene
 from landsat_bench.formats.chips import read_rows
 from landsat_bench.formats.packs import PIXEL_FIELDS, Chip, read_verdicts
 from landsat_bench.storage.store import Store

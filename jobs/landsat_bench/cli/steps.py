@@ -23,12 +23,12 @@ Outputs = Annotated[
 
 
 def _output_folder(folder: Path | None, step: str, names: list[str]) -> "OutFolder | None":
-    from landsat_bench.formats import format1
+    from landsat_bench.formats.format1.folders import old_step_outputs
     from landsat_bench.storage.out_folder import OutFolder
 
     if folder is None:
         return None
-    out = OutFolder(folder, step, lambda path: set(format1.step_outputs(path)) & set(names))
+    out = OutFolder(folder, step, lambda path: set(old_step_outputs(path)) & set(names))
     out.claim(names)
     return out
 

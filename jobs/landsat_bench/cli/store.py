@@ -133,5 +133,5 @@ def retry_missing(target: StoreOrConfig) -> None:
     """Make the next run search again for the samples that have no chip."""
     from landsat_bench.manage.refresh import doubt_missing
 
-    settled = doubt_missing(store_of(target))
-    print(f"The next run searches again for every sample without a chip ({settled:,} on record).")
+    doubt_missing(store_of(target))
+    print("The next run searches again for every sample without a chip.")

@@ -12,7 +12,7 @@ from landsat_bench.demo.landscape import COVERS, Landscape
 from landsat_bench.demo.scene_files import QA_CLEAR, QA_CLOUD, QA_FILL, Place, write_scene
 from landsat_bench.domain.bands import ALL_BANDS, QA_BAND
 from landsat_bench.domain.scenes import Item
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.folders import old_demo_files
 from landsat_bench.storage.digests import file_checksum
 from landsat_bench.storage.keys import checksum
 from landsat_bench.storage.out_folder import OutFolder
@@ -48,7 +48,7 @@ def write_archive(folder: Path, *, last_year: int | None = None) -> Path:
         contents = {path.relative_to(made).as_posix(): path.read_bytes() for path in paths}
 
     def unlisted(folder: Path) -> Iterator[str]:
-        yield from format1.demo_files(folder)
+        yield from old_demo_files(folder)
         for name, content in contents.items():
             if (folder / name).is_file() and file_checksum(folder / name) == checksum(content):
                 yield name

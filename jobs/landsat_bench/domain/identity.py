@@ -13,6 +13,9 @@ from landsat_bench.domain.protocols import Probe, Solver
 from landsat_bench.domain.rules import Rules
 from landsat_bench.storage.keys import digest_of, make_key
 
+# The length of each of the three parts of a scene's fingerprint.
+FINGERPRINT_PART = 12
+
 # Raise one whenever its code would give another result for the same inputs.
 REVISIONS = {
     "source": 1,  # Reading the paper's datasets into tables.

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from shapely.geometry import mapping, shape
 
 from landsat_bench.domain.bands import ASSET_KEYS, THERMAL_BAND
+from landsat_bench.domain.identity import FINGERPRINT_PART
 from landsat_bench.errors import InputError
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
@@ -20,7 +21,6 @@ from landsat_bench.storage.network import redact
 Item = dict[str, Any]
 SIMULATED = "landsat_bench:simulated"
 PRODUCT_ID = re.compile(r"L[CO]0\d_L2S[PR]_\d{6}_\d{8}_\d{8}_\d\d_\w\w")
-FINGERPRINT_PART = 12
 LANDSATLOOK, USGS_BUCKET = "https://landsatlook.usgs.gov/data/", "s3://usgs-landsat/"
 
 

@@ -86,10 +86,14 @@ class Network:
         return features
 
     def exactly(self, chips: Pixels) -> Features:
-        """A few chips' features in float32, one at a time. Call it before the model is rewritten."""
+        """A few chips' features in float32. Call it before the model is first rewritten."""
+        # In twos, as in `_set_up`: a model may squeeze away a batch of one.
+        pairs = chips[np.arange(len(chips) + len(chips) % 2) % len(chips)].reshape(
+            -1, 2, *chips.shape[1:]
+        )
         with torch.no_grad(), _exact_cudnn():
-            parts = [self._plainly(self._preprocess(self._upload(chip[None]))) for chip in chips]
-        return np.asarray(torch.cat(parts).float().cpu().numpy())
+            parts = [self._plainly(self._preprocess(self._upload(pair))) for pair in pairs]
+        return np.asarray(torch.cat(parts).float().cpu().numpy()[: len(chips)])
 
     def _plainly(self, images: Tensor) -> Tensor:
         try:

@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from landsat_bench.domain.arrays import Hashes, Indices, Integers, Pixels
-from landsat_bench.domain.editions import Edition, target_dates
+from landsat_bench.domain.editions import target_dates
 from landsat_bench.domain.pixels import RESIZED_SIDE, moments, resize
+from landsat_bench.domain.rules import Rules
 from landsat_bench.formats.chips import PROVENANCE, save_pixels
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import Record, derived_key, make_key, short_hash
@@ -45,7 +46,6 @@ VERDICT = pa.schema(
 MOMENTS = ["band_count", "band_sum", "band_squares"]
 # What a verdict takes over from an earlier one whose pixels it keeps.
 PIXEL_FIELDS = ["content", "chips", "resized", "row", *MOMENTS]
-TARGET_COLUMNS = ["id", "lon", "lat", "start", "end", "geometry"]
 HASHED_AT_ONCE = 1 << 18
 
 
@@ -118,18 +118,22 @@ def hash_rows(
     return hashes
 
 
-def target_table(samples: pa.Table, edition: Edition, as_of: date) -> pa.Table:
-    """Samples with the dates that they have in an edition."""
-    start, end = target_dates(
-        edition, as_of, samples["start"].to_numpy(), samples["end"].to_numpy()
+def read_targets(store: Store, samples: str, rules: Rules, as_of: date) -> pa.Table:
+    """Where and when each sample is in an edition. A chip of a fixed size needs no footprint."""
+    columns = ["id", "lon", "lat", "start", "end"]
+    table = parquet.load_table(
+        store, samples, columns if rules.chip_size else [*columns, "geometry"]
     )
-    columns = {name: samples[name] for name in samples.column_names}
-    return pa.table(columns | {"start": start, "end": end})
+    days = (table["start"].to_numpy(), table["end"].to_numpy())
+    start, end = target_dates(rules.edition, as_of, *days)
+    return pa.table(
+        {name: table[name] for name in table.column_names} | {"start": start, "end": end}
+    )
 
 
-def target_keys(targets: pa.Table, scope: str, *, by_footprint: bool) -> Hashes:
+def target_keys(targets: pa.Table, scope: str) -> Hashes:
     numbers = [targets[name].to_numpy() for name in ("lon", "lat", "start", "end")]
-    texts = [targets["id"], targets["geometry"]] if by_footprint else [targets["id"]]
+    texts = [targets[name] for name in ("id", "geometry") if name in targets.column_names]
     return hash_rows(scope, numbers, texts)
 
 

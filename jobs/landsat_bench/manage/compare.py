@@ -1,24 +1,16 @@
 """`compare`: which run is meant, and the paired test of two of its backbones."""
 
-import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
 from landsat_bench.config.schema import Config
 from landsat_bench.errors import InputError, did_you_mean
 from landsat_bench.formats.run import Run
-from landsat_bench.prepare.backbones import without_torchgeo
+from landsat_bench.manage.same_config import is_run_of
 from landsat_bench.readers.predictions import Predictions
 from landsat_bench.readers.runs import all_runs, find_results, newest_run
-from landsat_bench.storage import files
 from landsat_bench.storage.store import Store
-
-# Beside its catalogue, datasets and backbones, these make a config another experiment.
-SETTINGS = ("protocol", "solver", "seed", "thermal", "max_chip_cloud", "precision")
-LOCATIONS = ("url", "samples", "source", "splits", "weights")
 
 
 def compare(store: Store, run: Run, first: str, second: str, seed: int) -> pd.DataFrame:
@@ -59,7 +51,7 @@ def run_to_compare(
         return other if other and other.kind == "evaluate" else newest
 
     runs = [run for run in all_runs(store) if run.report and run.edition.startswith(edition or "")]
-    runs = [run for run in runs if _is_of(run, config)]
+    runs = [run for run in runs if is_run_of(run, config, backbones)]
     if not runs:
         raise InputError(
             f"{store.uri} has no finished run of this config. Run it first, or give `--run` a name"
@@ -79,55 +71,3 @@ def run_to_compare(
     if edition:
         runs.sort(key=lambda run: run.edition, reverse=True)
     return min(runs, key=unlikeness)
-
-
-def _is_of(run: Run, config: Config) -> bool:
-    """Whether a run was of this config, or of its staged or moved copy."""
-    ours, theirs = config.model_dump(mode="json"), run.config
-    if not theirs or any(ours[key] != theirs[key] for key in SETTINGS):
-        return False
-
-    def same_place(one: str, other: str) -> bool:
-        if staged := files.STAGED.search(other):
-            return one == other or (
-                os.path.isfile(one) and files.file_digest(Path(one)) == staged[1]
-            )
-        # `stage` turns a local source into a table in the store.
-        if other.startswith(f"{theirs['store']}/sources/"):
-            return True
-        return files.is_same_place(one, config.store, other, theirs["store"])
-
-    def same(one: dict[str, Any], other: dict[str, Any], keys: Iterable[str]) -> bool:
-        for key in keys:
-            first, second = one.get(key), other.get(key)
-            if key == "factory" and first and second:
-                (first, function), (second, their_function) = (
-                    text.rsplit(":", 1) for text in (first, second)
-                )
-                if function != their_function or not same_place(first, second):
-                    return False
-            elif key in LOCATIONS and first and second:
-                if not same_place(first, second):
-                    return False
-            elif first != second:
-                return False
-        return True
-
-    if not same(ours["catalog"], theirs["catalog"], ("url", "collection")):
-        return False
-    datasets = {entry["name"]: entry for entry in ours["datasets"]}
-    for entry in theirs["datasets"]:
-        own = datasets.get(entry["name"])
-        if own is None:
-            return False
-        was_staged = (entry["source"] or "").startswith(f"{theirs['store']}/sources/")
-        if not same(own, entry, entry.keys() - ({"splits"} if was_staged else set())):
-            return False
-    backbones = {entry.name: entry for entry in config.backbones}
-    for entry in theirs["backbones"]:
-        if own_entry := backbones.get(entry["name"]):
-            if not entry["torchgeo"]:
-                own_entry = without_torchgeo(own_entry)
-            if not same(own_entry.model_dump(mode="json"), entry, entry.keys() - {"code_sha256"}):
-                return False
-    return True

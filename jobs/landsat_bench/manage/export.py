@@ -1,6 +1,7 @@
 """`export`: a dataset as georeferenced GeoTIFFs, with their provenance and their scenes."""
 
 import json
+import os
 import re
 import warnings
 from collections import Counter
@@ -20,7 +21,7 @@ from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, THERMAL_BAND
 from landsat_bench.domain.scenes import Item
 from landsat_bench.errors import InputError, did_you_mean
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.folders import old_export_files
 from landsat_bench.formats.manifest import STORAGE_COLUMNS, Manifest
 from landsat_bench.formats.run import RunDataset, record_run
 from landsat_bench.pipeline import acquire_all
@@ -62,7 +63,7 @@ def export(
             f"The config has no dataset {name!r}."
             f" {did_you_mean(name, [known.name for known in config.datasets])}"
         )
-    folder = OutFolder(out, "export", format1.export_files)
+    folder = OutFolder(out, "export", old_export_files)
     folder.claim(["samples.csv", "items.json"])
     config = config.model_copy(update={"datasets": datasets, "backbones": []})
     with scratch(open_store(config.store, create=True), only_if_refused=True) as store:
@@ -183,8 +184,9 @@ def _scenes(store: Store, manifest: Manifest, table: pd.DataFrame, config: Confi
 
     texts = chain(*objects.in_threads(read, manifest.verdicts))
     items = {item["id"]: item for item in map(json.loads, texts)}
-    if config.catalog.is_file:
+    if os.path.isfile(config.catalog.url):
         # Local images may have moved since they were read.
         listed = open_catalog_file(config.catalog.url)[0]
-        items |= {scene.id: scene.to_item() for scene in listed if scene.id in items}
+        ids = set(table["item_id"].dropna())
+        items |= {scene.id: scene.to_item() for scene in listed if scene.id in ids}
     return [items[name] for name in sorted(items)]

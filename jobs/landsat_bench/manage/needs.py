@@ -8,7 +8,6 @@ from itertools import chain, compress
 import numpy as np
 import pyarrow as pa
 
-from landsat_bench.formats import format1
 from landsat_bench.formats.embeddings import (
     EmbeddingSet,
     Reference,
@@ -16,6 +15,8 @@ from landsat_bench.formats.embeddings import (
     reference_key,
     set_folder,
 )
+from landsat_bench.formats.format1.contents import provenance_behind
+from landsat_bench.formats.format1.runs import OldRun
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.packs import ChipKeys
 from landsat_bench.formats.plan import Plan
@@ -37,7 +38,7 @@ class Needs:
         self.names.update(run.report.digests if run.report else ())
         for dataset in run.datasets:
             self._add_chips(dataset.chips)
-        if isinstance(run, format1.OldRun):
+        if isinstance(run, OldRun):
             self.names.update(run.objects)
         else:
             self._add(run.objects)
@@ -64,7 +65,7 @@ class Needs:
 
     def close(self) -> None:
         """Add what the next run of each of these would use, or would go wrong without."""
-        self.names |= format1.provenance_behind(self._store, self.names)
+        self.names |= provenance_behind(self._store, self.names)
         for scope in verdict_scopes(self._store):
             verdicts = Verdicts(self._store, scope)
             self._add_winners(verdicts, self._chips[scope])

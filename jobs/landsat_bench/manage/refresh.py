@@ -29,18 +29,16 @@ def refresh(config: Config, as_of: date, *, dry_run: bool) -> tuple[int, int]:
     return sum(shard.samples for shard in plan.shards), changed
 
 
-def doubt_missing(store: Store) -> int:
-    """Put every sample without a chip in doubt again, and return how many there are.
+def doubt_missing(store: Store) -> None:
+    """Put every sample without a chip in doubt again.
 
     Nothing is removed. Format 1's missing samples are in doubt already.
     """
-    total = 0
     for scope in verdict_scopes(store):
         verdicts = Verdicts(store, scope)
         rows = verdicts.rows
         winners = np.unique(rows.by_key(rows.key[rows.missing]))
         winners = winners[rows.missing[winners]]
-        total += len(winners)
         if len(winners):
             table = verdicts.read(winners)
             # With no earlier objection to go by, every candidate is read again.
@@ -52,4 +50,3 @@ def doubt_missing(store: Store) -> int:
             generation = verdicts.next_generation
             key = make_key("retry-missing", generation, table["key"].to_numpy().tobytes())
             save_verdicts(store, scope, key, generation, table)
-    return total

@@ -5,9 +5,9 @@ images by their content. So moving it changes no key, and a new scene changes on
 """
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import date
-from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -15,19 +15,19 @@ import pyarrow as pa
 from landsat_bench.config.catalog_file import local_content, open_catalog_file
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.arrays import Hashes, Indices
-from landsat_bench.domain.editions import Edition, edition_name
+from landsat_bench.domain.editions import edition_name
 from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.formats.packs import (
-    TARGET_COLUMNS,
     ChipKeys,
     first_positions,
+    read_targets,
     save_chip_keys,
     target_keys,
-    target_table,
 )
+from landsat_bench.formats.run import Run
 from landsat_bench.readers.runs import all_runs
-from landsat_bench.storage import files, objects, parquet
+from landsat_bench.storage import files, objects
 from landsat_bench.storage.keys import digest_of, make_key, short_hash
 from landsat_bench.storage.store import Store
 
@@ -38,43 +38,35 @@ class Keyer:
         self._held = objects.index(store, "chip-keys")
         self._scenes: list[Scene] = []
         self.catalog_sha256: str | None = None
-        if config.catalog.is_file:
-            self._scenes, self.catalog_sha256 = open_catalog_file(config.catalog.url)
+        self.imagery_is_gone = False
         # The digest of each local scene that is some sample's candidate.
         self.local_scenes: dict[str, str] = {}
+        if config.catalog.is_file:
+            self._open_file(config.catalog.url)
 
-    @cached_property
-    def imagery_is_gone(self) -> bool:
-        """One absent scene is passed over. When all are absent, the fault is not the scenes'."""
+    def _open_file(self, location: str) -> None:
+        if _is_absent(location) and (last := next(self._runs_from_this_file(), None)):
+            self.catalog_sha256, self.imagery_is_gone = last.catalog_sha256, True
+            return
+        self._scenes, self.catalog_sha256 = open_catalog_file(location)
+        # One absent scene is passed over. When all are absent, the fault is not the scenes'.
         hrefs = [href for scene in self._scenes for href in scene.hrefs.values()]
-        return bool(hrefs) and all(
-            files.is_local(href) and not os.path.exists(href) for href in hrefs
-        )
+        self.imagery_is_gone = bool(hrefs) and all(map(_is_absent, hrefs))
 
-    def targets(self, samples: str, edition: Edition, *, footprints: bool = True) -> pa.Table:
-        columns = [name for name in TARGET_COLUMNS if footprints or name != "geometry"]
-        return target_table(parquet.load_table(self._store, samples, columns), edition, self._as_of)
+    def targets(self, samples: str, rules: Rules) -> pa.Table:
+        return read_targets(self._store, samples, rules, self._as_of)
 
     def keys(self, samples: str, rules: Rules, scope: str) -> ChipKeys | None:
         """None if the imagery is gone, and no run of this config had all these chips."""
-        read_targets = cache(
-            lambda: self.targets(samples, rules.edition, footprints=rules.chip_size is None)
-        )
-
-        def own_keys() -> Hashes:
-            return target_keys(read_targets(), scope, by_footprint=rules.chip_size is None)
-
         if self.imagery_is_gone:
-            targets = own_keys()
-            keys = self._keys_of_last_runs(targets, scope)
-            return None if keys is None else save_chip_keys(self._store, scope, None, keys, targets)
+            targets = target_keys(self.targets(samples, rules), scope)
+            last = self._keys_of_last_runs(targets, scope)
+            return None if last is None else save_chip_keys(self._store, scope, None, last, targets)
 
-        places = _Places(read_targets(), rules) if self._scenes else None
-        near = [
-            self._with_content(scene, rules)
-            for scene in self._scenes
-            if places and places.near(scene)
-        ]
+        near, places = [], None
+        if self._scenes:
+            places = _Places(self.targets(samples, rules), rules)
+            near = [self._with_content(scene, rules) for scene in filter(places.near, self._scenes)]
         key = make_key(
             digest_of(samples),
             scope,
@@ -83,13 +75,8 @@ class Keyer:
         )
         if name := self._held.get(key):
             return ChipKeys(scope=scope, table=name)
-        targets = own_keys()
-        keys = targets.copy()
-        for scene in near:
-            if places:
-                keys[places.admitting(scene)] += np.uint64(
-                    short_hash(_as_candidate(scene).encode())
-                )
+        targets = target_keys(self.targets(samples, rules), scope)
+        keys = targets + places.hash_candidates(near) if places else targets
         return save_chip_keys(self._store, scope, key, keys, targets)
 
     def _with_content(self, scene: Scene, rules: Rules) -> Scene:
@@ -97,21 +84,29 @@ class Keyer:
             self.local_scenes[scene.id] = content
         return replace(scene, content=content)
 
-    def _keys_of_last_runs(self, targets: Hashes, scope: str) -> Hashes | None:
-        config = self._config
-        keys, lacking = np.zeros_like(targets), np.ones(len(targets), bool)
+    def _runs_from_this_file(self) -> Iterator[Run]:
+        ours = (self._config.catalog.url, self._config.store)
         for run in all_runs(self._store):
-            if run.catalog_sha256 != self.catalog_sha256 or not files.is_same_place(
-                run.config["catalog"]["url"], run.config["store"], config.catalog.url, config.store
+            if run.catalog_sha256 and files.is_same_place(
+                run.config["catalog"]["url"], run.config["store"], *ours
             ):
-                continue
-            for their_keys, their_targets in run.chip_keys(self._store, scope):
-                positions = first_positions(targets, their_targets)
-                found = lacking & (positions >= 0)
-                keys[found], lacking[found] = their_keys[positions[found]], False
+                yield run
+
+    def _keys_of_last_runs(self, targets: Hashes, scope: str) -> Hashes | None:
+        keys, lacking = np.zeros_like(targets), np.ones(len(targets), bool)
+        for run in self._runs_from_this_file():
+            if run.catalog_sha256 == self.catalog_sha256:
+                for their_keys, their_targets in run.chip_keys(self._store, scope):
+                    positions = first_positions(targets, their_targets)
+                    found = lacking & (positions >= 0)
+                    keys[found], lacking[found] = their_keys[positions[found]], False
             if not lacking.any():
                 return keys
         return None
+
+
+def _is_absent(location: str) -> bool:
+    return files.is_local(location) and not os.path.exists(location)
 
 
 def _as_candidate(scene: Scene) -> str:
@@ -138,11 +133,15 @@ class _Places:
             and len(self._in_box(scene)) > 0
         )
 
-    def admitting(self, scene: Scene) -> Indices:
-        """The rows of the samples that have a scene among their candidates."""
-        rows = self._in_box(scene)
-        rows = rows[(self._first[rows] <= scene.day) & (scene.day <= self._last[rows])]
-        return self._order[rows[scene.covers(self._lon[rows], self._lat[rows])]]
+    def hash_candidates(self, scenes: Iterable[Scene]) -> Hashes:
+        """For each sample, the sum of its candidates' hashes."""
+        sums = np.zeros(len(self._order), np.uint64)
+        for scene in scenes:
+            rows = self._in_box(scene)
+            rows = rows[(self._first[rows] <= scene.day) & (scene.day <= self._last[rows])]
+            rows = rows[scene.covers(self._lon[rows], self._lat[rows])]
+            sums[self._order[rows]] += np.uint64(short_hash(_as_candidate(scene).encode()))
+        return sums
 
     def _in_box(self, scene: Scene) -> Indices:
         west, south, east, north = scene.footprint.bounds

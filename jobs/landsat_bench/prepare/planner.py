@@ -10,7 +10,8 @@ from landsat_bench.domain.arrays import Hashes, Indices, Integers
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import InputError
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.chips import adoptable
+from landsat_bench.formats.format1.store import has_old_objects
 from landsat_bench.formats.packs import ChipKeys, first_positions
 from landsat_bench.prepare.adoption import adopt
 from landsat_bench.prepare.chip_keys import Keyer
@@ -56,7 +57,7 @@ class Planner:
         )
         scope = identity.scope(rules, config.catalog.api)
         verdicts = Verdicts(store, scope)
-        if optional and not verdicts.names and not format1.has_objects(store):
+        if optional and not verdicts.names and not has_old_objects(store):
             return None
         if (chips := self._keyer.keys(samples, rules, scope)) is None:
             return None
@@ -85,7 +86,7 @@ class Planner:
         wanted &= first_positions(keys, self._claimed) < 0
         if wanted.any():
             self._claimed = np.concatenate([self._claimed, keys[wanted]])
-            table = self._keyer.targets(samples, edition, footprints=rules.chip_size is None)
+            table = self._keyer.targets(samples, rules)
             table = table.append_column("key", [keys]).append_column("target", [targets])
             for recheck in (False, True):
                 members = np.flatnonzero(wanted & ((earlier >= 0) == recheck))
@@ -124,9 +125,9 @@ class Planner:
         store, rows = self._store, verdicts.rows
         exact = rows.by_key(keys)
         similar = np.full(len(keys), -1)
-        if (exact < 0).any() and format1.has_objects(store):
+        if (exact < 0).any() and has_old_objects(store):
             column, wanted = ("key", keys) if self._keyer.imagery_is_gone else ("target", targets)
-            old = format1.adoptable(
+            old = adoptable(
                 store,
                 verdicts.scope,
                 column,

@@ -11,13 +11,14 @@ from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Features, Hashes
 from landsat_bench.domain.backbones import Backbone, Precision
 from landsat_bench.errors import BenchError, DamagedError
-from landsat_bench.formats import format1
 from landsat_bench.formats.embeddings import (
     EmbeddingSet,
     embedding_folder,
     reference_key,
     set_folder,
 )
+from landsat_bench.formats.format1.contents import OldContents
+from landsat_bench.formats.format1.keys import old_embedding_folder
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import key_of
@@ -42,11 +43,11 @@ class Embeddings:
     def __init__(
         self, store: Store, backbone: Backbone, precision: Precision, references: Sequence[str] = ()
     ) -> None:
-        self._store, self._old_contents = store, format1.Contents(store)
+        self._store, self._old_contents = store, OldContents(store)
         model = identity.model(backbone, precision)
         self._keys = [reference_key(name) for name in references] or [model]
         self.key = self._keys[0]
-        self._old_folder = format1.embedding_folder(backbone, precision)
+        self._old_folder = old_embedding_folder(backbone, precision)
 
     def find_set(self, manifest: Manifest) -> str | None:
         """The name of a stored set that covers a manifest, and whose objects are all there."""
@@ -112,7 +113,7 @@ def load_features(
     features = np.zeros((len(contents), width), np.float32)
     # Of two objects that hold a chip the first counts, whichever thread is faster.
     source, lock = np.full(len(distinct), len(names)), threading.Lock()
-    old_contents = format1.Contents(store)
+    old_contents = OldContents(store)
 
     def place(number: int) -> dict[str, str]:
         file = parquet.open_file(store, names[number])

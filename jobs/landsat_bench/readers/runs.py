@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from landsat_bench.errors import InputError, did_you_mean, first_few
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.runs import old_runs
 from landsat_bench.formats.run import KINDS, Run, RunDataset, run_names
 from landsat_bench.storage.store import Store
 
@@ -12,7 +12,7 @@ def all_runs(store: Store) -> Iterator[Run]:
     """Newest first. Each is read only when it is reached."""
     for name in run_names(store):
         yield Run.load(store, name)
-    yield from format1.runs(store)
+    yield from old_runs(store)
 
 
 def named_run(store: Store, name: str, edition: str | None) -> Run:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from landsat_bench.config.schema import Config
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.folders import old_result_files
 from landsat_bench.formats.run import Run
 from landsat_bench.storage.out_folder import OutFolder
 from landsat_bench.storage.store import Store
@@ -19,7 +19,7 @@ REPORT_FILE = (
 
 def results_folder(out: Path, names: Iterable[str]) -> OutFolder:
     """Fails at once if a file of the user's has one of these names."""
-    folder = OutFolder(out, "results", format1.result_files)
+    folder = OutFolder(out, "results", old_result_files)
     folder.claim(names)
     return folder
 

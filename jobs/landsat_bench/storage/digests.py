@@ -33,8 +33,9 @@ def content_digest(*paths: str) -> str:
         if noted_stamp == stamp:
             return _remembered.setdefault(stamp, digest)
 
-    changed = max((max(state.st_ctime, state.st_mtime) for state in states), default=0)
-    has_settled = abs(time.time() - changed) > SETTLED_SECONDS
+    now = time.time()
+    times = (moment for state in states for moment in (state.st_ctime, state.st_mtime))
+    has_settled = all(abs(now - moment) > SETTLED_SECONDS for moment in times)
     digest = make_key([file_checksum(path) for path in paths])
     if has_settled:
         _remembered[stamp] = digest

@@ -140,7 +140,7 @@ def _summary(error: Exception) -> str:
 
 def _connect(uri: str) -> "ObjectStore":
     if "://" not in uri:
-        return obstore.store.LocalStore(uri, mkdir=True)
+        return obstore.store.LocalStore(uri, mkdir=True, automatic_cleanup=True)
     silence = timedelta(seconds=timeout_seconds())
     options: ClientConfig = {
         "connect_timeout": silence,

@@ -14,8 +14,8 @@ from landsat_bench.config.schema import Config
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Hashes
 from landsat_bench.domain.editions import Edition
+from landsat_bench.domain.identity import FINGERPRINT_PART
 from landsat_bench.domain.rules import NEVER, Rules
-from landsat_bench.domain.scenes import FINGERPRINT_PART, parse_item
 from landsat_bench.formats.chips import PROVENANCE, ChipFiles
 from landsat_bench.formats.format1.contents import contents_of
 from landsat_bench.formats.format1.keys import is_as_released
@@ -23,11 +23,10 @@ from landsat_bench.formats.format1.store import Fields, OldStore
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.packs import (
     MOMENTS,
-    TARGET_COLUMNS,
     VERDICT,
     hash_rows,
+    read_targets,
     target_keys,
-    target_table,
 )
 from landsat_bench.storage import files, parquet
 from landsat_bench.storage.keys import digest_of, key_of, make_key, short_hash
@@ -163,10 +162,9 @@ def _has_catalog(plan: Fields, config: Config, sha256: str | None) -> bool:
 def _targets(
     store: Store, plan: Fields, dataset: Fields, edition: Edition
 ) -> tuple[pa.Table, Hashes]:
-    samples = parquet.load_table(store, dataset["samples"], TARGET_COLUMNS)
-    targets = target_table(samples, edition, date.fromisoformat(plan["as_of"]))
-    scope = _scope(plan, dataset, edition)
-    return targets, target_keys(targets, scope, by_footprint=dataset["chip_size"] is None)
+    as_of = date.fromisoformat(plan["as_of"])
+    targets = read_targets(store, dataset["samples"], _rules(plan, dataset, edition), as_of)
+    return targets, target_keys(targets, _scope(plan, dataset, edition))
 
 
 def _block_hash(provenance: str) -> np.uint64:
@@ -196,6 +194,9 @@ def _verdicts(
     targets: Hashes,
     settled: NDArray[np.bool_],
 ) -> pa.Table:
+    # Here, because the steps that only read a store have no shapely.
+    from landsat_bench.domain.scenes import parse_item
+
     # A kept item has the first two parts of a fingerprint: it says nothing of the files' version.
     scenes = {
         item["id"]: parse_item(item).fingerprint[: 2 * FINGERPRINT_PART]

@@ -40,7 +40,7 @@ def oldest_copies(store: Store, folder: str) -> dict[str, str]:
     return {key_of(entry.name): entry.name for entry in reversed(flat_entries(store, folder))}
 
 
-class Contents:
+class OldContents:
     """Which chips an embeddings object of format 1 holds. It has its block's provenance's key."""
 
     def __init__(self, store: Store) -> None:
@@ -59,7 +59,7 @@ class Contents:
 
 
 def provenance_behind(store: Store, names: Iterable[str]) -> set[str]:
-    """The provenance that `Contents` needs for these objects."""
+    """The provenance that `OldContents` needs for these objects."""
     provenance = oldest_copies(store, "provenance")
     keys = {key_of(name) for name in names if name.startswith("embeddings/")}
     return {provenance[key] for key in keys & provenance.keys()}

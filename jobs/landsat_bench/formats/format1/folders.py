@@ -42,7 +42,7 @@ _TAGS = re.compile(
 _ENDS = 1 << 14
 
 
-def result_files(folder: Path) -> Iterator[str]:
+def old_result_files(folder: Path) -> Iterator[str]:
     ours = [name for name, header in _RESULTS.items() if _start(folder / name).startswith(header)]
     yield from ours
     if "results.csv" in ours:
@@ -53,7 +53,7 @@ def result_files(folder: Path) -> Iterator[str]:
                     yield name
 
 
-def export_files(folder: Path) -> Iterator[str]:
+def old_export_files(folder: Path) -> Iterator[str]:
     if not _start(folder / "samples.csv").startswith(_SAMPLES):
         return
     yield "samples.csv"
@@ -66,7 +66,7 @@ def export_files(folder: Path) -> Iterator[str]:
             yield path.name
 
 
-def demo_files(folder: Path) -> Iterator[str]:
+def old_demo_files(folder: Path) -> Iterator[str]:
     """The catalogue and the scenes, whose number depends on the year that they were written in."""
     items = _items(folder)
     if items and all(re.fullmatch(r"SIMULATED_L[89]_\d{8}", str(item.get("id"))) for item in items):
@@ -75,7 +75,7 @@ def demo_files(folder: Path) -> Iterator[str]:
             yield path.relative_to(folder).as_posix()
 
 
-def step_outputs(folder: Path) -> Iterator[str]:
+def old_step_outputs(folder: Path) -> Iterator[str]:
     if re.fullmatch(rb".+/plans/[0-9a-f.]+\.json", _start(folder / "plan")):
         yield "plan"
     for name in ("shards", "cpu-jobs", "gpu-jobs"):

@@ -38,14 +38,14 @@ def stored_folder(backbone: Backbone, precision: str) -> str:
     return f"embeddings/{make_key(fields, 'auto' if backbone.family == 'zonal' else precision)}"
 
 
-def embedding_folder(backbone: Backbone, precision: str) -> str | None:
+def old_embedding_folder(backbone: Backbone, precision: str) -> str | None:
     """That folder, if its embeddings are still what this release would make."""
     if is_as_released("zonal" if backbone.family == "zonal" else "network"):
         return stored_folder(backbone, precision)
     return None
 
 
-def source_fingerprint(location: str, paths: Sequence[str]) -> object:
+def old_source_fingerprint(location: str, paths: Sequence[str]) -> object:
     """`paths` are the source's files, if it is on this machine."""
     if not files.is_local(location):
         return redact(location)
@@ -55,7 +55,7 @@ def source_fingerprint(location: str, paths: Sequence[str]) -> object:
     return [(name, state.st_size, state.st_mtime_ns) for name, state in states]
 
 
-def source_key(
+def old_source_key(
     name: str | None, published: bool, fingerprint: object, lists: Iterable[str] | None
 ) -> str | None:
     """The key of a source's table. `lists` are the locations of its split lists."""

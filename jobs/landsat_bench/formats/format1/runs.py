@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 from pydantic import PrivateAttr
 
@@ -16,7 +17,6 @@ from landsat_bench.domain.arrays import Hashes
 from landsat_bench.domain.backbones import BASELINES, Backbone
 from landsat_bench.domain.editions import Edition, edition_name
 from landsat_bench.formats.format1.chips import keys_from_file
-from landsat_bench.formats.format1.contents import flat_entries
 from landsat_bench.formats.format1.keys import is_as_released, stored_folder
 from landsat_bench.formats.format1.store import Fields, OldStore
 from landsat_bench.formats.manifest import IDENTITY_COLUMNS, Manifest, dataset_identity
@@ -64,15 +64,15 @@ class _Part:
             config["seed"],
         ]
 
-    def prediction_keys(self) -> dict[str, str]:
-        """The key of each prediction that it would give, and whose that is."""
+    @cached_property
+    def prediction_keys(self) -> set[str]:
+        """The key of each prediction that it would give."""
         table = digest_of(self.old.read(self.manifest)["table"])
-        methods: dict[str, object] = {"label-prior": "label-prior"}
-        for name, held in self.embeddings(self.manifest).items():
-            methods[name] = list(map(digest_of, held))
+        features = self.embeddings(self.manifest).values()
+        methods = ["label-prior", *(list(map(digest_of, names)) for names in features)]
         return {
-            make_key(table, method, self.settings(probe)): name
-            for name, method in methods.items()
+            make_key(table, method, self.settings(probe))
+            for method in methods
             for probe in self.plan["config"]["probes"]
         }
 
@@ -139,11 +139,7 @@ class OldRun(Run):
                     )
 
 
-def has_objects(store: Store) -> bool:
-    return bool(flat_entries(store, "plans"))
-
-
-def runs(store: Store) -> list[OldRun]:
+def old_runs(store: Store) -> list[OldRun]:
     """The finished runs, newest first, and then the other plans."""
     old = OldStore(store)
     parts = {name: _parts(old, plan) for name, plan in old.plans.items()}
@@ -193,7 +189,7 @@ def _fitting(
     backbones = {scored["backbone"] for scored in run["scored"]} - set(BASELINES)
 
     def shared(part: _Part) -> int:
-        return len(part.prediction_keys().keys() & predictions[part.dataset["name"]])
+        return len(part.prediction_keys & predictions[part.dataset["name"]])
 
     fits, totals = {}, {}
     for plan_name, plan in old.plans.items():

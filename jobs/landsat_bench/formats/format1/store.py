@@ -38,13 +38,18 @@ class OldManifest(Manifest):
 
 
 class OldStore:
-    """Each listing and document is read once."""
+    """Everything is worked out once, because many plans and runs name the same objects."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.read: Callable[[str], Fields] = cache(self._read)
         self.copies: Callable[[str], dict[str, str]] = cache(partial(oldest_copies, store))
         self.entries: Callable[[str], list[Entry]] = cache(partial(flat_entries, store))
+        self._names = cache(lambda folder: {entry.name for entry in self.entries(folder)})
+        self.blocks = cache(self._blocks)
+        self.manifests = cache(self._manifests)
+        self.manifest = cache(self._manifest)
+        self.embeddings = cache(self._embeddings)
 
     def _read(self, name: str) -> Fields:
         return dict(json.loads(bytes(objects.load(self.store, name))))
@@ -57,10 +62,6 @@ class OldStore:
     def holds(self, name: str) -> bool:
         return name in self._names(name.rpartition("/")[0])
 
-    @cached_property
-    def _names(self) -> Callable[[str], set[str]]:
-        return cache(lambda folder: {entry.name for entry in self.entries(folder)})
-
     def layouts(self, plan: Fields, dataset: Fields) -> dict[Edition, str]:
         """A planned dataset's layout for its own edition, and then for the paper's."""
         both: list[tuple[Edition, str]] = [
@@ -69,7 +70,7 @@ class OldStore:
         ]
         return {edition: layout for edition, layout in both if layout and self.holds(layout)}
 
-    def blocks(self, layout: str) -> dict[str, ChipFiles]:
+    def _blocks(self, layout: str) -> dict[str, ChipFiles]:
         """The blocks of a layout that are stored whole, by the name of their provenance."""
         found = {}
         for block in self.read(layout)["blocks"]:
@@ -88,7 +89,7 @@ class OldStore:
             copies[key_of(entry.name)].append(entry.name)
         return copies
 
-    def manifests(self, samples: str, layout: str) -> list[str]:
+    def _manifests(self, samples: str, layout: str) -> list[str]:
         """Newest first. There are several where `retry-missing` had a block acquired again."""
         keys = tuple(block["key"] for block in self.read(layout)["blocks"])
         return [
@@ -105,7 +106,7 @@ class OldStore:
             found[tuple(key_of(block["chips"]) for block in blocks)].append(entry.name)
         return found
 
-    def manifest(self, name: str) -> OldManifest:
+    def _manifest(self, name: str) -> OldManifest:
         fields = self.read(name)
         return OldManifest(
             **fields,
@@ -116,7 +117,7 @@ class OldStore:
             contents="",
         )
 
-    def embeddings(self, manifest: str, folder: str) -> list[str]:
+    def _embeddings(self, manifest: str, folder: str) -> list[str]:
         """The objects of a model's folder that cover a manifest. Empty if any is missing."""
         fields, held = self.read(manifest), self.copies(folder)
         keys = [
@@ -125,3 +126,7 @@ class OldStore:
             if count
         ]
         return [held[key] for key in keys] if all(key in held for key in keys) else []
+
+
+def has_old_objects(store: Store) -> bool:
+    return bool(flat_entries(store, "plans"))

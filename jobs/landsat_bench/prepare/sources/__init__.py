@@ -5,7 +5,7 @@ from types import ModuleType
 from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.domain import identity
 from landsat_bench.errors import InputError
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.keys import old_source_key
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Source
 from landsat_bench.progress import log
@@ -48,7 +48,7 @@ def stored_table(store: Store, dataset: DatasetConfig) -> str:
         return name
     if held and source.is_pinned_or_local and (lists is None or lists.is_pinned_or_local):
         places = lists and list(lists.locations.values())
-        old_key = format1.source_key(
+        old_key = old_source_key(
             dataset.paper_name, dataset.published, source.old_fingerprint(), places
         )
         if name := held.get(old_key or ""):

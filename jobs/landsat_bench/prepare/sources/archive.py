@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from landsat_bench.errors import InputError
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.keys import old_source_fingerprint
 from landsat_bench.progress import log
 from landsat_bench.storage import files
 from landsat_bench.storage.digests import content_digest
@@ -77,7 +77,7 @@ class Source:
             return [make_key(names), content_digest(*self._files)]
 
     def old_fingerprint(self) -> object:
-        return format1.source_fingerprint(self.location, self._files)
+        return old_source_fingerprint(self.location, self._files)
 
     @property
     def _files(self) -> list[str]:

@@ -9,7 +9,8 @@ from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.errors import InputError
-from landsat_bench.formats import format1
+from landsat_bench.formats.format1.chips import adoptable_published
+from landsat_bench.formats.format1.store import has_old_objects
 from landsat_bench.formats.packs import Chip, ChipKeys, hash_rows, save_chip_keys, save_pack
 from landsat_bench.prepare.adoption import adopt
 from landsat_bench.prepare.manifests import find_manifest
@@ -41,9 +42,9 @@ def import_chips(
         return chips
 
     keys = chips.read(store)[0]
-    if source.is_pinned_or_local and format1.has_objects(store):
+    if source.is_pinned_or_local and has_old_objects(store):
         unseen = keys[verdicts.rows.by_key(keys) < 0]
-        old = format1.adoptable_published(store, scope, unseen, source.old_fingerprint(), bands)
+        old = adoptable_published(store, scope, unseen, source.old_fingerprint(), bands)
         verdicts, _ = adopt(store, verdicts, old)
     lacking = verdicts.rows.if_usable(verdicts.rows.by_key(keys)) < 0
     if dry or not lacking.any():

@@ -1,0 +1,73 @@
+"""Whether a run was of a config: the same file, or a staged or moved copy of it."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from landsat_bench.config.schema import BackboneConfig, Config
+from landsat_bench.domain.backbones import BUILT_IN
+from landsat_bench.formats.run import Run
+from landsat_bench.prepare.backbones import without_torchgeo
+from landsat_bench.storage import files
+
+# Beside its catalogue, datasets and backbones, these make a config another experiment.
+SETTINGS = ("protocol", "solver", "seed", "thermal", "max_chip_cloud", "precision")
+LOCATIONS = ("url", "samples", "source", "splits", "weights")
+
+Fields = dict[str, Any]
+
+
+def is_run_of(run: Run, config: Config, backbones: Collection[str]) -> bool:
+    """Options such as `--datasets` and `--edition` may have changed it. Only `backbones` matter."""
+    ours, theirs = config.model_dump(mode="json"), run.config
+    if not theirs or any(ours[key] != theirs.get(key) for key in SETTINGS):
+        return False
+    places = _Places(config.store, theirs["store"])
+    if not places.agree(ours["catalog"], theirs["catalog"], ["url", "collection"]):
+        return False
+
+    datasets = {entry["name"]: entry for entry in ours["datasets"]}
+    for entry in theirs["datasets"]:
+        # `stage` turns a local source and its split lists into one table in the store.
+        is_staged = (entry["source"] or "").startswith(f"{theirs['store']}/sources/")
+        keys = entry.keys() - {"source", "splits"} if is_staged else entry.keys()
+        if entry["name"] not in datasets or not places.agree(datasets[entry["name"]], entry, keys):
+            return False
+
+    defined = {name: BackboneConfig(name=name) for name in BUILT_IN}
+    defined |= {entry.name: entry for entry in config.backbones}
+    for entry in theirs["backbones"]:
+        if entry["name"] in backbones:
+            if (own := defined.get(entry["name"])) is None:
+                return False
+            # `stage` looks a torchgeo name up, and adds a factory's digest.
+            fields = (own if entry["torchgeo"] else without_torchgeo(own)).model_dump(mode="json")
+            if not places.agree(fields, entry, entry.keys() - {"code_sha256"}):
+                return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Places:
+    """Compares our entries with a run's, each with the paths that it has beside its own store."""
+
+    our_store: str
+    their_store: str
+
+    def agree(self, ours: Fields, theirs: Fields, keys: Iterable[str]) -> bool:
+        return all(self._same(key, ours.get(key), theirs.get(key)) for key in keys)
+
+    def _same(self, key: str, ours: Any, theirs: Any) -> bool:
+        if ours == theirs or not ours or not theirs:
+            return bool(ours == theirs)
+        if key == "factory":
+            our_file, our_function = ours.rsplit(":", 1)
+            their_file, their_function = theirs.rsplit(":", 1)
+            return our_function == their_function and self._same("url", our_file, their_file)
+        if key not in LOCATIONS:
+            return False
+        if staged := files.STAGED.search(theirs):
+            return os.path.isfile(ours) and files.file_digest(Path(ours)) == staged[1]
+        return files.is_same_place(ours, self.our_store, theirs, self.their_store)
