@@ -33,7 +33,7 @@ def test_a_refused_edition_pushes_out_no_finished_one(own_archive, cli, tmp_path
     )
     write_items(own_archive, [scene(own_archive, "old", "2015-01-01")])
     assert "have no chip" in cli("run", config, "--as-of", "2026-08-17", code=2).err
-    assert "1 runs, of landsat-9-2026-05" in cli("prune", config, "--keep-last", 1).out
+    assert "Kept: landsat-9-2026-05. Runs left: 1." in cli("prune", config, "--keep-last", 1).out
     kept = landsat_bench.load_embeddings(
         tmp_path / "store", "cover", "zonal-stats", edition="landsat-9"
     )

@@ -126,7 +126,7 @@ def test_a_backbone_that_was_left_out_is_loaded_only_with_the_same_dataset(local
     assert landsat_bench.load_embeddings(store, "points", "red", split="test").index.equals(tested)
     swap_splits(tmp_path)
     cli("run", config, "--backbones", "zonal-stats")
-    with pytest.raises(InputError, match="as it is now"):
+    with pytest.raises(InputError, match="as it is in run"):
         landsat_bench.load_embeddings(store, "points", "red", split="test")
 
 

@@ -23,6 +23,7 @@ from landsat_bench.domain import identity, protocols
 from landsat_bench.domain.backbones import BUILT_IN, Backbone
 from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.domain.rules import NEVER, Rules
+from landsat_bench.errors import InputError
 from landsat_bench.pipeline import run_job
 from landsat_bench.probes import fit
 from landsat_bench.report import render
@@ -426,6 +427,8 @@ def test_a_factory_that_now_fails_leaves_a_hole_and_not_its_old_scores(factory, 
     assert json.loads(cli("seal", plan).out)["gpu-jobs"] == [0]
     cli("embed", plan, 0, code=2)
     assert "| failed" in cli("reduce", plan, code=1).out
+    with pytest.raises(InputError, match=r"failed on 'points'.*run="):
+        landsat_bench.load_embeddings(factory.parent / "store", "points", "tiny")
 
 
 STEPS = {"samples", "chips", "embeddings", "predictions", "scores", "curves"}

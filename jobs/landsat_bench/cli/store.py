@@ -83,7 +83,7 @@ def prune(
     names = ", ".join(sorted({run.edition for run in finished})) or "no edition"
     print(
         f"{verb} {len(unused):,} objects, {size_text(sum(entry.size for entry in unused))}. Kept:"
-        f" {len(finished):,} runs, of {names}."
+        f" {names}. Runs left: {len(finished):,}."
     )
 
 

@@ -18,6 +18,7 @@ from landsat_bench.embed.checkpoints import state_digest
 from landsat_bench.embed.inference import Network
 from landsat_bench.embed.models import build
 from landsat_bench.formats.embeddings import Reference
+from landsat_bench.formats.format1.contents import OldContents
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.readers.chips import model_inputs, with_chips
 from landsat_bench.readers.embeddings import load_features
@@ -39,6 +40,7 @@ class Factory:
         self, store: Store, backbone: Backbone, config: Config, manifests: Sequence[Manifest]
     ) -> None:
         self._store, self._backbone, self._manifests = store, backbone, manifests
+        self._old = OldContents(store)
         model = build(backbone, store)
         self._state = state_digest(model)
         self._key = identity.model(backbone, config.precision)
@@ -61,7 +63,7 @@ class Factory:
 
     def made(self, embeddings: str, contents: Hashes) -> bool:
         """Whether it gives what an object that has no reference holds, for one of its chips."""
-        stored, ran = load_features(self._store, [embeddings], contents[:1])
+        stored, ran = load_features(self._store, [embeddings], contents[:1], self._old)
         if ran.get("state") != [self._state]:
             return False
         for manifest, table in zip(self._manifests, self._tables, strict=True):

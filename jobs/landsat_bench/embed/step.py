@@ -12,10 +12,10 @@ from landsat_bench.domain.arrays import Hashes, Pixels
 from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.encoder import Encoder, Stacks, check_finite, encode, make_encoder, stacked
 from landsat_bench.errors import BenchError, InputError
+from landsat_bench.formats.chip_keys import first_positions
 from landsat_bench.formats.chips import read_pack
 from landsat_bench.formats.embeddings import save_embeddings
 from landsat_bench.formats.manifest import Manifest
-from landsat_bench.formats.packs import first_positions
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.steps import FactoryCheck, Sealed
 from landsat_bench.progress import Advance, log, progress

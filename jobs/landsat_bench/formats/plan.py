@@ -10,7 +10,8 @@ from landsat_bench.domain.editions import edition_name
 from landsat_bench.domain.labels import Labelling
 from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import InputError
-from landsat_bench.formats.packs import ChipKeys, Pack
+from landsat_bench.formats.chip_keys import ChipKeys
+from landsat_bench.formats.packs import Pack
 from landsat_bench.storage.keys import Record
 from landsat_bench.storage.objects import NAME, Document, open_store
 from landsat_bench.storage.store import Store

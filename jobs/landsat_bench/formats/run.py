@@ -8,9 +8,9 @@ from pydantic import Field
 
 from landsat_bench.domain.arrays import Hashes
 from landsat_bench.errors import BenchError, InputError, first_few
+from landsat_bench.formats.chip_keys import ChipKeys
 from landsat_bench.formats.embeddings import EmbeddingSet
 from landsat_bench.formats.manifest import Manifest
-from landsat_bench.formats.packs import ChipKeys
 from landsat_bench.formats.plan import Plan
 from landsat_bench.storage import objects
 from landsat_bench.storage.keys import Record, key_of, time_key, time_of
@@ -52,6 +52,8 @@ class RunDataset(Record):
     chips: list[ChipKeys]
     # The name of each backbone's embedding set.
     embeddings: dict[str, str] = Field(default_factory=dict)
+    # The backbones that it tried without success.
+    failed: list[str] = Field(default_factory=list)
 
     def load_manifest(self, store: Store) -> Manifest:
         return Manifest.load(store, self.manifest)

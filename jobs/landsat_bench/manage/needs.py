@@ -8,6 +8,7 @@ from itertools import chain, compress
 import numpy as np
 import pyarrow as pa
 
+from landsat_bench.formats.chip_keys import ChipKeys
 from landsat_bench.formats.embeddings import (
     EmbeddingSet,
     Reference,
@@ -18,7 +19,6 @@ from landsat_bench.formats.embeddings import (
 from landsat_bench.formats.format1.contents import provenance_behind
 from landsat_bench.formats.format1.runs import OldRun
 from landsat_bench.formats.manifest import Manifest
-from landsat_bench.formats.packs import ChipKeys
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.run import Run
 from landsat_bench.formats.steps import Sealed

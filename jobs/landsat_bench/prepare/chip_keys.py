@@ -18,7 +18,7 @@ from landsat_bench.domain.arrays import Hashes, Indices
 from landsat_bench.domain.editions import edition_name
 from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.domain.scenes import Scene
-from landsat_bench.formats.packs import (
+from landsat_bench.formats.chip_keys import (
     ChipKeys,
     first_positions,
     read_targets,

@@ -8,9 +8,10 @@ from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Integers
 from landsat_bench.domain.labels import is_scored
 from landsat_bench.errors import BenchError, DamagedError
+from landsat_bench.formats.chip_keys import ChipKeys
 from landsat_bench.formats.chips import PROVENANCE, ChipFiles
 from landsat_bench.formats.manifest import Manifest, SplitCount, dataset_identity
-from landsat_bench.formats.packs import MOMENTS, ChipKeys
+from landsat_bench.formats.packs import MOMENTS
 from landsat_bench.formats.plan import PlannedDataset
 from landsat_bench.formats.samples import SCHEMA
 from landsat_bench.readers.verdicts import Verdicts

@@ -10,9 +10,9 @@ from landsat_bench.domain.arrays import Hashes, Indices, Integers
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import InputError
+from landsat_bench.formats.chip_keys import ChipKeys, first_positions
 from landsat_bench.formats.format1.chips import adoptable
 from landsat_bench.formats.format1.store import has_old_objects
-from landsat_bench.formats.packs import ChipKeys, first_positions
 from landsat_bench.prepare.adoption import adopt
 from landsat_bench.prepare.chip_keys import Keyer
 from landsat_bench.prepare.manifests import find_manifest

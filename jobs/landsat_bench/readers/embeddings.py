@@ -100,9 +100,12 @@ class Embeddings:
 
 
 def load_features(
-    store: Store, names: Sequence[str], contents: Hashes
+    store: Store, names: Sequence[str], contents: Hashes, old: OldContents | None = None
 ) -> tuple[Features, dict[str, list[str]]]:
-    """The features of these chips, in that order, and a record of what computed them."""
+    """The features of these chips, in that order, and a record of what computed them.
+
+    A caller that asks many times gives `old`, so that format 1 is listed only once.
+    """
     # Two samples may have the same chip. The first of them is filled, and then copied.
     distinct, firsts, which = np.unique(contents, return_index=True, return_inverse=True)
     rows = pd.Index(distinct)
@@ -113,7 +116,7 @@ def load_features(
     features = np.zeros((len(contents), width), np.float32)
     # Of two objects that hold a chip the first counts, whichever thread is faster.
     source, lock = np.full(len(distinct), len(names)), threading.Lock()
-    old_contents = OldContents(store)
+    old_contents = old or OldContents(store)
 
     def place(number: int) -> dict[str, str]:
         file = parquet.open_file(store, names[number])

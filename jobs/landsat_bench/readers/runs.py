@@ -1,6 +1,7 @@
 """Finding the run that a reader means. Only a finished run is ever recorded."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from landsat_bench.errors import InputError, did_you_mean, first_few
 from landsat_bench.formats.format1.runs import old_runs
@@ -80,30 +81,30 @@ def find_dataset(
 def find_embedded(
     store: Store, name: str, backbone: str, edition: str | None, run: str | None
 ) -> RunDataset:
-    """The dataset that `find_dataset` gives, from a run that embedded just that with a backbone."""
+    """The dataset that `find_dataset` gives, from the last run that tried a backbone on just that."""
     found, dataset = find_dataset(store, name, edition, run)
-    if backbone in dataset.embeddings:
-        return dataset
-    if run:
-        hint = did_you_mean(backbone, dataset.embeddings) if dataset.embeddings else "It has none."
-        raise InputError(f"Run {run} has no embeddings of {name!r} by {backbone!r}. {hint}")
-    wanted = dataset.identity(store)
+    wanted = cache(lambda: dataset.identity(store))
 
-    def has_backbone(run: Run) -> RunDataset | None:
+    def tried_it(run: Run) -> bool:
         theirs = run.dataset(name)
-        return theirs if theirs and backbone in theirs.embeddings else None
+        if theirs is None or backbone not in (*theirs.embeddings, *theirs.failed):
+            return False
+        return run.key == found.key or theirs.identity(store) == wanted()
 
-    def has_both(run: Run) -> bool:
-        theirs = has_backbone(run)
-        return theirs is not None and theirs.identity(store) == wanted
+    def has_it(run: Run) -> bool:
+        theirs = run.dataset(name)
+        return theirs is not None and backbone in theirs.embeddings
 
-    same = newest_run(store, found.edition, has_both)
-    if same and (theirs := has_backbone(same)):
-        return theirs
-    if other := newest_run(store, found.edition, has_backbone):
-        raise InputError(
-            f"{backbone!r} has not been run on {name!r} as it is now, in run {found.name}. Run it"
-            f" again, or give the loaders `run={other.name!r}` for the dataset as it was."
-        )
-    hint = did_you_mean(backbone, dataset.embeddings) if dataset.embeddings else "Run it first."
-    raise InputError(f"{backbone!r} has not been run on {name!r}, or did not finish. {hint}")
+    last = found if run or tried_it(found) else newest_run(store, found.edition, tried_it)
+    if last and has_it(last):
+        return last.dataset(name) or dataset
+    # After a failure, an earlier run's features may be those of another checkpoint.
+    if last and tried_it(last):
+        problem = f"{backbone!r} failed on {name!r} in run {last.name}."
+    else:
+        problem = f"{backbone!r} has not been run on {name!r} as it is in run {found.name}."
+    if other := newest_run(store, found.edition, has_it):
+        hint = f"Run it again, or give the loaders `run={other.name!r}` for what that run had."
+    else:
+        hint = did_you_mean(backbone, dataset.embeddings) if dataset.embeddings else "Run it first."
+    raise InputError(f"{problem} {hint}")

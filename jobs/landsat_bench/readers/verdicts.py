@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from landsat_bench.domain.arrays import Hashes, Integers
-from landsat_bench.formats.packs import Pack, first_positions, read_verdicts, verdict_folder
+from landsat_bench.formats.chip_keys import first_positions
+from landsat_bench.formats.packs import Pack, read_verdicts, verdict_folder
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import digest_of, key_of
 from landsat_bench.storage.store import Store

@@ -42,6 +42,7 @@ def reduce(store: Store, plan: Plan) -> Run:
                 manifest=sealed.manifests[dataset.name][0],
                 chips=dataset.all_chips,
                 embeddings={method.name: method.records[0] for method in embedded},
+                failed=[method.name for method in experiment.methods if method.hole],
             )
         )
     return record_run(

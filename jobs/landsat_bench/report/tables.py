@@ -41,6 +41,7 @@ def paper_tables(findings: Findings) -> list[Table]:
 
 def _datasets(findings: Findings) -> Table:
     rows = []
+    sensor = "Landsat 8" if findings.plan.edition == "paper" else "Landsat 9"
     for dataset in findings.plan.datasets:
         manifest = findings.manifests[dataset.name]
         table = manifest.read(findings.store, ["location", "height", "width"])
@@ -48,13 +49,7 @@ def _datasets(findings: Findings) -> Table:
         rows.append(
             {
                 "Dataset": dataset.name,
-                "Sensor": (
-                    "Simulated"
-                    if manifest.simulated
-                    else "Landsat 8"
-                    if findings.plan.edition == "paper"
-                    else "Landsat 9"
-                ),
+                "Sensor": "Simulated" if manifest.simulated else sensor,
                 "Samples": len(chips),
                 "Missing": len(table) - len(chips),
                 "Bands": len(manifest.bands),
@@ -66,18 +61,16 @@ def _datasets(findings: Findings) -> Table:
             }
         )
     values = pd.DataFrame(rows)
-    shown = values.map(
-        lambda cell: (
-            ("no", "yes")[cell]
-            if isinstance(cell, bool)
-            else f"{cell:,}"
-            if isinstance(cell, int)
-            else cell
-        )
-    )
+    shown = values.map(_fact_text)
     return Table(
         "table1", "The datasets as built. Size is the median chip, in pixels.", values, shown
     )
+
+
+def _fact_text(cell: object) -> object:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return f"{cell:,}" if isinstance(cell, int) else cell
 
 
 def published_beside(findings: Findings, row: Any) -> float | None:

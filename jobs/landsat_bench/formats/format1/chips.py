@@ -16,18 +16,13 @@ from landsat_bench.domain.arrays import Hashes
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.identity import FINGERPRINT_PART
 from landsat_bench.domain.rules import NEVER, Rules
+from landsat_bench.formats.chip_keys import hash_rows, read_targets, target_keys
 from landsat_bench.formats.chips import PROVENANCE, ChipFiles
 from landsat_bench.formats.format1.contents import contents_of
 from landsat_bench.formats.format1.keys import is_as_released
 from landsat_bench.formats.format1.store import Fields, OldStore
 from landsat_bench.formats.manifest import Manifest
-from landsat_bench.formats.packs import (
-    MOMENTS,
-    VERDICT,
-    hash_rows,
-    read_targets,
-    target_keys,
-)
+from landsat_bench.formats.packs import MOMENTS, VERDICT
 from landsat_bench.storage import files, parquet
 from landsat_bench.storage.keys import digest_of, key_of, make_key, short_hash
 from landsat_bench.storage.store import Store
@@ -211,7 +206,7 @@ def _verdicts(
             "scene": [scenes.get(item_id) for item_id in provenance["item_id"].to_pylist()],
             "item": pa.nulls(len(keys)),
             "qa_broken": pa.nulls(len(keys)),
-            "rejected": list(map(_rejected, provenance["passed_over"].to_pylist())),
+            "rejected": [_rejected(text, scenes) for text in provenance["passed_over"].to_pylist()],
             "content": pa.array(contents_of(provenance), mask=~is_ok),
             "chips": [block.chips if ok else None for ok in is_ok],
             "resized": [block.resized if ok else None for ok in is_ok],
@@ -222,9 +217,12 @@ def _verdicts(
     return pa.table({name: part[name] for part in parts for name in part.column_names})
 
 
-def _rejected(passed_over: str | None) -> str | None:
+def _rejected(passed_over: str | None, scenes: dict[str, str]) -> str | None:
+    """A scene that won for no sample of the block left only its id, the first part of a fingerprint."""
     matches = filter(None, map(_FIRM.fullmatch, (passed_over or "").split("; ")))
-    firm = {make_key(match[1])[:FINGERPRINT_PART]: match[2] for match in matches}
+    firm = {
+        scenes.get(match[1]) or make_key(match[1])[:FINGERPRINT_PART]: match[2] for match in matches
+    }
     return json.dumps(firm) if firm else None
 
 

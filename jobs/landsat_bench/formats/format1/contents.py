@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from landsat_bench.domain.arrays import Hashes
-from landsat_bench.formats.packs import MOMENTS, hash_rows
+from landsat_bench.formats.chip_keys import hash_rows
+from landsat_bench.formats.packs import MOMENTS
 from landsat_bench.storage import parquet
 from landsat_bench.storage.keys import key_of
 from landsat_bench.storage.objects import NAME

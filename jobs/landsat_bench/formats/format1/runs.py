@@ -238,7 +238,15 @@ def _run(old: OldStore, entry: Entry, plans: dict[str, list[_Part]], run: Fields
             needs.update(*part.embeddings(manifest).values())
         backbones = dict.fromkeys(part.embeddings(part.manifest), "")
         dataset = OldDataset(
-            name=part.dataset["name"], manifest=part.manifest, chips=[], embeddings=backbones
+            name=part.dataset["name"],
+            manifest=part.manifest,
+            chips=[],
+            embeddings=backbones,
+            failed=[
+                entry["name"]
+                for entry in plan["backbones"]
+                if run and entry["name"] not in backbones
+            ],
         )
         dataset._part = part
         datasets.append(dataset)

@@ -9,9 +9,10 @@ from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.errors import InputError
+from landsat_bench.formats.chip_keys import ChipKeys, hash_rows, save_chip_keys
 from landsat_bench.formats.format1.chips import adoptable_published
 from landsat_bench.formats.format1.store import has_old_objects
-from landsat_bench.formats.packs import Chip, ChipKeys, hash_rows, save_chip_keys, save_pack
+from landsat_bench.formats.packs import Chip, save_pack
 from landsat_bench.prepare.adoption import adopt
 from landsat_bench.prepare.manifests import find_manifest
 from landsat_bench.prepare.packing import PACK_BYTES
