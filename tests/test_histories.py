@@ -53,7 +53,7 @@ class Project:
             "store": "store",
             "catalog": self.catalogs[seed % 3],
             "datasets": [points(folder)],
-            "backbones": ["zonal-stats"],
+            "backbones": ["zonal-stats", TINY],
             "max_missing": 0.5,
         }
         (folder / "model.py").write_text(FACTORY.format(slope=str(folder / "slope")))
@@ -201,7 +201,7 @@ EVENTS = {
     Project.edit_the_table: 3,
     Project.edit_the_imagery: 4,
     Project.edit_the_config: 2,
-    Project.edit_what_the_factory_loads: 1,
+    Project.edit_what_the_factory_loads: 2,
     Project.break_a_service: 2,
     Project.heal: 1,
     Project.look_after_the_store: 3,

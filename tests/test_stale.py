@@ -5,6 +5,8 @@ import os
 import shutil
 import sqlite3
 import sys
+import tarfile
+import zipfile
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -28,7 +30,10 @@ from landsat_bench.pipeline import run_job
 from landsat_bench.probes import fit
 from landsat_bench.report import render
 from landsat_bench.storage import digests
+from landsat_bench.storage.keys import checksum
+from landsat_bench.storage.store import Store
 from support import (
+    ROOT,
     SMALL,
     TINY,
     acquired,
@@ -505,3 +510,46 @@ def test_a_geopackage_that_is_still_open_is_read_with_its_edits(local, tmp_path)
         "a",
         "c",
     }
+
+
+@pytest.mark.parametrize("place", ["disk", "http", "s3"])
+def test_a_source_or_its_lists_that_are_replaced_are_read_again(place, request, serve, tmp_path):
+    with tarfile.open(ROOT / "tests/format-1/trials.tar.xz") as archive:
+        archive.extractall(tmp_path / "files", filter="data")
+    folder = root = tmp_path / "files"
+
+    async def with_etag(request, handler):
+        reply = await handler(request)
+        reply.etag = checksum((folder / request.path[1:]).read_bytes())
+        return reply
+
+    if place != "disk":
+        root = serve(folder, with_etag).url if place == "http" else request.getfixturevalue("s3")
+    dataset = {
+        "name": "eurosat-l",
+        "source": f"{root}/chips.zip",
+        "splits": root,
+        "published": True,
+    }
+
+    def loaded():
+        for path in (folder / "chips.zip", *folder.glob("*.txt")):
+            os.utime(path, (1e9, 1e9))
+            if place == "s3":
+                Store(root).put(path.name, path)
+        landsat_bench.run(write_config(tmp_path, datasets=[dataset], probes=["knn"]))
+        return landsat_bench.load_chips(tmp_path / "store", "eurosat-l")
+
+    first = loaded()
+    with zipfile.ZipFile(folder / "chips.zip") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(folder / "chips.zip", "w") as archive:
+        for name, content in zip(members, reversed(members.values()), strict=True):
+            archive.writestr(name, content)
+    np.testing.assert_array_equal(loaded()["pixels"]["Forest_0"], first["pixels"]["River_8"])
+
+    train, test = folder / "eurosat-train.txt", folder / "eurosat-test.txt"
+    names = train.read_text()
+    train.write_text(test.read_text())
+    test.write_text(names)
+    assert (loaded()["split"] == "test").equals(first["split"] == "train")
