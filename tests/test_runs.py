@@ -40,7 +40,7 @@ def test_a_copy_has_the_same_last_run_and_every_run_has_a_name(local, cli, tmp_p
     store, trials = tmp_path / "store", []
     for _ in range(2):
         printed = cli("run", local).out
-        trials.append((printed.split("Run: ")[1].strip(), loaded(store)))
+        trials.append((printed.split("Run: ")[1].split()[0], loaded(store)))
         swap_splits(tmp_path)
     copy = shutil.copytree(store, tmp_path / "copy")
     for age, path in enumerate(sorted(copy.rglob("*"), key=lambda path: path.stat().st_mtime_ns)):

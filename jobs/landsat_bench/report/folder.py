@@ -49,6 +49,6 @@ def copy_results(store: Store, run: Run, folder: OutFolder) -> None:
 
 def show_results(store: Store, run: Run, out: Path | None) -> None:
     print(run.read(store, "results.md").decode())
+    print(f"Run: {run.name}")
     if run.report:
         print(f"Report: {out or f'{store.uri}/{run.report.folder}'}/report.html")
-    print(f"Run: {run.name}")
