@@ -61,7 +61,7 @@ def read_earlier(store: Store, targets: pa.Table, *, refresh: bool) -> dict[int,
         return {}
     names, tables = np.unique(targets["earlier_table"].to_numpy(), return_inverse=True)
     rows = targets["earlier_row"].to_numpy()
-    verdicts = read_verdicts(store, names.tolist(), tables, rows, without=["item"]).to_pylist()
+    verdicts = read_verdicts(store, names.tolist(), tables, rows).to_pylist()
     return {row: Earlier(facts, refresh=refresh) for row, facts in enumerate(verdicts)}
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from landsat_bench.domain.arrays import Hashes
@@ -15,7 +16,7 @@ from landsat_bench.storage.objects import Document
 from landsat_bench.storage.store import Store
 
 # The columns that say how a chip is stored, and that users are not shown.
-STORAGE_COLUMNS = ["pack", "row", "content", "scene"]
+STORAGE_COLUMNS = ["pack", "row", "content"]
 IDENTITY_COLUMNS = ["id", "location", "lon", "lat", "labels", "split", "primary", "content"]
 
 
@@ -83,5 +84,8 @@ def dataset_identity(table: pa.Table, labelling: Labelling) -> str:
     ):
         digest.update(np.asarray(column).tobytes())
     for name in ("id", "location", "split"):
-        digest.update("\0".join(table[name].fill_null("").to_numpy()).encode())
+        texts = pa.LargeListArray.from_arrays(
+            [0, len(table)], table[name].fill_null("").combine_chunks()
+        )
+        digest.update(pc.binary_join(texts, pa.scalar("\0", pa.large_string()))[0].as_buffer())
     return make_key(digest.hexdigest(), labelling.classes, labelling.multi_label, labelling.mode)

@@ -137,15 +137,28 @@ def _content(chip: Pixels) -> int:
 
 
 def read_verdicts(
-    store: Store, names: Sequence[str], tables: Integers, rows: Integers, *, without: Sequence[str]
+    store: Store,
+    names: Sequence[str],
+    tables: Integers,
+    rows: Integers,
+    columns: list[str] | None = None,
 ) -> pa.Table:
     """These rows of these tables, in the order given. `tables` are positions in `names`."""
     order = np.argsort(tables, kind="stable")
 
-    def read(members: Indices) -> pa.Table:
-        file = parquet.open_file(store, names[tables[members[0]]])
-        columns = [name for name in file.schema_arrow.names if name not in without]
-        return file.read(columns, use_threads=False).take(rows[members]).replace_schema_metadata()
+    def read(members: Indices) -> dict[str, pa.ChunkedArray]:
+        table = parquet.open_file(store, names[tables[members[0]]]).read(columns, use_threads=False)
+        if not np.array_equal(rows[members], np.arange(len(table))):
+            table = table.take(rows[members])
+        return {name: table[name] for name in table.column_names}
 
-    parts = objects.in_threads(read, np.split(order, np.flatnonzero(np.diff(tables[order])) + 1))
-    return pa.concat_tables(parts).take(np.argsort(order))
+    parts = objects.in_threads(
+        read, np.split(order, np.flatnonzero(np.diff(tables[order])) + 1), threads=4
+    )
+    back, joined = pa.array(np.argsort(order)), {}
+    # A column at a time, so that the whole table is never in memory twice.
+    for name in list(parts[0]):
+        joined[name] = pa.concat_arrays(
+            [chunk for part in parts for chunk in part.pop(name).chunks]
+        ).take(back)
+    return pa.table(joined)

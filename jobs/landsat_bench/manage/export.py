@@ -176,17 +176,17 @@ def _crs(epsg: int) -> Any:
 
 def _scenes(store: Store, manifest: Manifest, table: pd.DataFrame, config: Config) -> list[Item]:
     """The scenes that won, as a catalogue that rebuilds the same chips."""
-    won = set(table["scene"].dropna())
+    won = set(table["item_id"].dropna())
 
-    def read(name: str) -> list[str]:
-        rows = parquet.load_table(store, name, ["scene", "item"]).drop_null().to_pylist()
-        return [row["item"] for row in rows if row["scene"] in won]
+    def read(name: str) -> tuple[int, list[str]]:
+        items = parquet.load_table(store, name, ["item"])
+        return parquet.about(items.schema)["generation"], items["item"].drop_null().to_pylist()
 
-    texts = chain(*objects.in_threads(read, manifest.verdicts))
+    # A later generation has the later processing of a scene.
+    texts = chain(*(texts for _, texts in sorted(objects.in_threads(read, manifest.verdicts))))
     items = {item["id"]: item for item in map(json.loads, texts)}
     if os.path.isfile(config.catalog.url):
         # Local images may have moved since they were read.
         listed = open_catalog_file(config.catalog.url)[0]
-        ids = set(table["item_id"].dropna())
-        items |= {scene.id: scene.to_item() for scene in listed if scene.id in ids}
-    return [items[name] for name in sorted(items)]
+        items |= {scene.id: scene.to_item() for scene in listed if scene.id in won}
+    return [items[name] for name in sorted(won & items.keys())]

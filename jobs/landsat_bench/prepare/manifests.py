@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from landsat_bench.domain import identity
-from landsat_bench.domain.arrays import Integers
+from landsat_bench.domain.arrays import Floats, Integers
 from landsat_bench.domain.labels import is_scored
 from landsat_bench.errors import BenchError, DamagedError
 from landsat_bench.formats.chip_keys import ChipKeys
@@ -70,7 +70,7 @@ def _build(
 ) -> Manifest:
     columns = [name for name in SCHEMA.names if name != "geometry"]
     table = parquet.load_table(store, dataset.samples, columns).replace_schema_metadata()
-    acquired = verdicts.read(winners, without=["key", "target", "item", "qa_broken", "rejected"])
+    acquired = verdicts.read(winners, [*PROVENANCE.names, "content", "chips", "resized", "row"])
     if not table["id"].equals(acquired["id"].cast(pa.large_string())):
         raise BenchError(f"The stored chips of {dataset.name} are not those of its samples.")
     for name in PROVENANCE.names[1:]:
@@ -83,16 +83,13 @@ def _build(
         table.append_column("pack", pc.index_in(acquired["chips"], names).fill_null(-1))
         .append_column("row", acquired["row"].fill_null(-1))
         .append_column("content", acquired["content"].fill_null(0))
-        .append_column("scene", acquired["scene"])
     )
 
     frame = table.select(["location", "split", "primary", "status", "reason"]).to_pandas()
     frame["ok"] = frame["status"] == "ok"
     scored = is_scored(frame, dataset.labelling)
     train = (scored & frame["ok"] & (frame["split"] == "train")).to_numpy()
-    count, total, squares = (
-        parquet.to_matrix(acquired[name])[train].sum(axis=0) for name in MOMENTS
-    )
+    count, total, squares = _band_sums(verdicts, winners[train], len(bands))
     mean = total / np.maximum(count, 1)
     units = frame[scored]
     if dataset.labelling.mode == "time-series":
@@ -116,3 +113,10 @@ def _build(
         train_std=np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0)).tolist(),
         simulated=bool(pc.any(table["simulated"]).as_py()),
     )
+
+
+def _band_sums(verdicts: Verdicts, chips: Integers, bands: int) -> list[Floats]:
+    """Summed in the order of ids, so that not even the last digit depends on the packs."""
+    if not len(chips):
+        return [np.zeros(bands) for _ in MOMENTS]
+    return [parquet.to_matrix(column).sum(axis=0) for column in verdicts.read(chips, MOMENTS)]

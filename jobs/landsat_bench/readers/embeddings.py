@@ -75,7 +75,7 @@ class Embeddings:
             for name in objects.listing(self._store, embedding_folder(key))
         ]
         old = objects.listing(self._store, self._old_folder) if self._old_folder else []
-        wanted = pd.Index(np.unique(contents))
+        wanted = pd.Index(pd.unique(contents))
         lacking = np.ones(len(wanted), bool)
         used = []
         for names, read in ((own, self._own_contents), (old, self._old_contents.of)):

@@ -1,6 +1,5 @@
 """Which verdict holds for each chip of one scope."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,10 +68,10 @@ class Verdicts:
         """Generation 0 is for chips that were adopted from format 1."""
         return max(self.rows.generations, default=0) + 1
 
-    def read(self, positions: Integers, *, without: Sequence[str] = ()) -> pa.Table:
-        """Whole verdicts, for positions in `rows`."""
+    def read(self, positions: Integers, columns: list[str] | None = None) -> pa.Table:
+        """The verdicts at these positions in `rows`."""
         tables, rows = self.rows.table[positions], self.rows.row[positions]
-        return read_verdicts(self._store, self.names, tables, rows, without=without)
+        return read_verdicts(self._store, self.names, tables, rows, columns)
 
 
 @dataclass(frozen=True)
