@@ -73,7 +73,8 @@ def _outputs(*names: str) -> list[Parameter]:
 
 def workflow_template() -> WorkflowTemplate:
     arguments = [
-        Parameter(name=name, value=DEFAULTS.get(name, ""), description=text) for name, text in PARAMETERS.items()
+        Parameter(name=name, value=DEFAULTS.get(name, ""), description=text)
+        for name, text in PARAMETERS.items()
     ]
     arguments.append(
         Parameter(
