@@ -145,7 +145,7 @@ def rank(scenes: Sequence[Scene], targets: Targets, rules: Rules, last_step: int
     usable = sorted(
         (scene.cloud, scene.id, position)
         for position, scene in enumerate(scenes)
-        if scene.cloud is not None and rules.admits(scene)
+        if scene.cloud is not None and rules.admits(scene.platform, scene.cloud)
     )
     found = [np.zeros((4, 0), np.int64)]
     for cloud, _, position in usable:

@@ -1,7 +1,6 @@
 """The scene rules' windows and limits. They are in every chip key."""
 
 from datetime import date
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +8,6 @@ from numpy.typing import NDArray
 from landsat_bench.domain.arrays import Days, Integers
 from landsat_bench.domain.editions import PLATFORMS, Edition
 from landsat_bench.storage.keys import Record
-
-if TYPE_CHECKING:
-    from landsat_bench.domain.scenes import Scene
 
 STEP_DAYS = 30
 WIDEST_DAYS = 360
@@ -49,12 +45,9 @@ class Rules(Record):
         """Where the chip's own cloud decides, any scene may hold a clear chip."""
         return MOST_CLOUD if self.max_chip_cloud is None else 100
 
-    def admits(self, scene: "Scene") -> bool:
-        """Whether a scene could be any sample's candidate."""
-        cloud = scene.cloud
-        return (
-            scene.platform == self.platform and cloud is not None and cloud <= self.most_scene_cloud
-        )
+    def admits(self, platform: str, cloud: float | None) -> bool:
+        """Whether such a scene could be any sample's candidate."""
+        return platform == self.platform and cloud is not None and cloud <= self.most_scene_cloud
 
     def window(self, start: Days, end: Days, step: int | Integers) -> tuple[Days, Days]:
         """The first and last day that a step allows."""

@@ -128,7 +128,7 @@ class _Places:
         """Whether a scene might be any sample's candidate. It is quick, and errs towards yes."""
         first, last = self._days
         return (
-            self._rules.admits(scene)
+            self._rules.admits(scene.platform, scene.cloud)
             and first <= scene.day <= last
             and len(self._in_box(scene)) > 0
         )
