@@ -51,8 +51,10 @@ def test_each_step_killed_at_random_moments(any_store, archive, clean, tmp_path)
             plan = None if step == "prepare" else (tmp_path / "plan").read_text()
             arguments = (step, plan, *index) if plan else (step, config, "--outputs", tmp_path)
             if step in seconds:
-                process = start(*arguments)
-                time.sleep(chance.uniform(0, 0.9 * seconds[step]))
+                process, started = start(*arguments), time.monotonic()
+                process.join(chance.uniform(0, 0.9 * seconds[step]))
+                if process.exitcode is not None:  # A cold server made the first timing too long.
+                    seconds[step] = time.monotonic() - started
                 process.kill()
                 process.join()
                 kills[step] = kills.get(step, 0) + (process.exitcode == -signal.SIGKILL)
