@@ -3,6 +3,8 @@ BIN := .venv/bin
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 REGISTRY ?= localhost
 TAG ?= $(VERSION)
+# The cluster's architecture, whatever this machine's is. Empty: this machine's.
+PLATFORM ?= linux/amd64
 STEPS := prepare acquire embed reduce
 # .ci/install-tools puts SeaweedFS, Helm and the rest here.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
@@ -43,15 +45,15 @@ constraints: .venv/installed-dev
 
 images:
 	for step in $(STEPS); do \
-		docker build --build-arg TORCH_BACKEND=$(TORCH_BACKEND) --file images/$$step/Dockerfile \
-			--tag $(REGISTRY)/landsat-bench-$$step:$(TAG) . || exit 1; \
+		docker build $(if $(PLATFORM),--platform $(PLATFORM)) --build-arg TORCH_BACKEND=$(TORCH_BACKEND) \
+			--file images/$$step/Dockerfile --tag $(REGISTRY)/landsat-bench-$$step:$(TAG) . || exit 1; \
 	done
 
 push: images
 	for step in $(STEPS); do docker push $(REGISTRY)/landsat-bench-$$step:$(TAG) || exit 1; done
 
 kind:
-	$(MAKE) images TORCH_BACKEND=cpu REGISTRY=localhost TAG=$(VERSION)
+	$(MAKE) images PLATFORM= TORCH_BACKEND=cpu REGISTRY=localhost TAG=$(VERSION)
 	workflows/kind.sh $(VERSION)
 
 .venv/installed: pyproject.toml constraints.txt

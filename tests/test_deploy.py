@@ -96,10 +96,57 @@ def test_values_reach_the_pods():
         "a{{ fail }}",
     )
     assert steps["reduce"]["container"]["image"] == "r.example/x/landsat-bench-reduce:v9"
-    assert steps["reduce"]["container"]["resources"]["limits"] == {"cpu": "6", "memory": "64Gi"}
+    assert steps["reduce"]["container"]["resources"]["limits"] == {"cpu": "3", "memory": "64Gi"}
     assert (spec["serviceAccountName"], spec["imagePullSecrets"]) == ("other", [{"name": "pull"}])
     with pytest.raises(subprocess.CalledProcessError):
         render("--set", "stroe=s3://a")
+
+
+def test_values_reach_the_pods_as_typed(tmp_path):
+    (tmp_path / "values.yaml").write_text(
+        'env: {BIG: 123456789012, HALF: 0.5, FLAG: true, TEXT: "007", SHELL: "a$(HOME)$$", PRICE: "$5",'
+        ' OMP_NUM_THREADS: 1}\nconfig: "s3://a/$(b)"\n'
+        "nodeSelector: {pool: ours}\ngpu: {nodeSelector: {card: l4}}"
+    )
+    objects = render("--values", tmp_path / "values.yaml")
+    step = templates(objects)["embed-gpu"]
+    # Kubernetes turns each $$ into $, and then expands nothing.
+    seen = [
+        (entry["name"], entry["value"].replace("$$", "$")) for entry in step["container"]["env"]
+    ]
+    assert sorted(seen) == [
+        ("BIG", "123456789012"),
+        ("FLAG", "true"),
+        ("HALF", "0.5"),
+        ("LANDSAT_BENCH_NEEDS_GPU", "true"),
+        ("OMP_NUM_THREADS", "1"),
+        ("PRICE", "$5"),
+        ("SHELL", "a$(HOME)$$"),
+        ("TEXT", "007"),
+    ]
+    assert "s3://a/$$(b)" in json.dumps(objects)
+    assert step["nodeSelector"] == {"pool": "ours", "card": "l4"}
+
+
+def test_pods_fit_a_small_node_and_every_workflow_has_a_deadline():
+    for name, step in templates(render()).items():
+        requests = step["container"]["resources"]["requests"]
+        assert int(requests["cpu"]) <= 3
+        assert int(requests["memory"].removesuffix("Gi")) <= 10
+        assert ("NEEDS_GPU" in json.dumps(step)) == (name == "embed-gpu")
+    assert "NEEDS_GPU" not in json.dumps(render("--set", "gpu.enabled=false"))
+    for options, hours in (([], 72), (["--set", "deadlineHours=500"], 500)):
+        objects = render(*options)
+        specs = (
+            one(objects, "WorkflowTemplate")["spec"],
+            one(objects, "CronWorkflow")["spec"]["workflowSpec"],
+        )
+        assert [spec["activeDeadlineSeconds"] for spec in specs] == [hours * 3600] * 2
+
+
+def test_pushed_images_are_for_the_cluster_and_kinds_for_this_machine():
+    assert "--platform linux/amd64" in call("make", "--dry-run", "push")
+    assert "--platform" not in call("make", "--dry-run", "kind")
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ spec:
   schedules:
   - 0 3 17 * *
   workflowSpec:
+    activeDeadlineSeconds: 259200
     arguments:
       parameters:
       - name: edition

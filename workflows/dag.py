@@ -21,6 +21,8 @@ PARAMETERS = {
 DEFAULTS = {"refresh": "false"}
 PLAN, INDEX = "{{inputs.parameters.plan}}", "{{inputs.parameters.index}}"
 USER = 10001
+# A pod that fits no node stays Pending, and would keep every later monthly run from starting.
+DEADLINE_SECONDS = 72 * 3600
 
 # A deleted pod is an Error and a node shutdown is Failed, so only `Always` sees both.
 # -1 is a pod that left no exit code, and 137 and 143 are kills.
@@ -39,15 +41,20 @@ def image(step: str) -> str:
 def _step(
     name: str, arguments: list[str], *, cpu: int, memory: str, gpu: bool = False, **options: Any
 ) -> Container:
+    """Every size fits a node of four cores and 16 GB, beside the node's own pods and Argo's sidecar."""
     limits = {"cpu": str(cpu), "memory": memory} | ({"nvidia.com/gpu": "1"} if gpu else {})
     # BLAS and torch would otherwise start a thread for each of the node's cores.
     threads = m.EnvVarSource(resource_field_ref=m.ResourceFieldSelector(resource="limits.cpu"))
+    env = [m.EnvVar(name="OMP_NUM_THREADS", value_from=threads)]
+    if gpu:
+        # With too old a driver torch finds no GPU, and the pod would run for days on its CPUs.
+        env.append(m.EnvVar(name="LANDSAT_BENCH_NEEDS_GPU", value="true"))
     return Container(
         name=name,
         command=[NAME],
         args=arguments,
         working_dir="/tmp",
-        env=[m.EnvVar(name="OMP_NUM_THREADS", value_from=threads)],
+        env=env,
         resources=m.ResourceRequirements.model_validate({"requests": limits, "limits": limits}),
         volume_mounts=[m.VolumeMount(name="scratch", mount_path="/tmp")],
         security_context=m.SecurityContext(
@@ -89,6 +96,7 @@ def workflow_template() -> WorkflowTemplate:
         arguments=arguments,
         service_account_name=NAME,
         parallelism=40,
+        active_deadline_seconds=DEADLINE_SECONDS,
         volumes=[m.Volume(name="scratch", empty_dir=m.EmptyDirVolumeSource())],
         security_context=m.PodSecurityContext(
             run_as_non_root=True,
@@ -144,7 +152,7 @@ def _define_dag() -> None:
     embed = {
         "cpu": _step("embed-cpu", ["embed", PLAN, INDEX], cpu=2, memory="3Gi", **embedding),
         "gpu": _step(
-            "embed-gpu", ["embed", PLAN, INDEX], cpu=3, memory="12Gi", gpu=True, **embedding
+            "embed-gpu", ["embed", PLAN, INDEX], cpu=3, memory="10Gi", gpu=True, **embedding
         ),
     }
     table = m.ValueFrom(path="/tmp/results/results.md", default="No table was written.")
@@ -152,8 +160,8 @@ def _define_dag() -> None:
         "reduce",
         ["reduce", PLAN, "--out=results"],
         image=image("reduce"),
-        cpu=6,
-        memory="12Gi",
+        cpu=3,
+        memory="10Gi",
         inputs=plan,
         outputs=[Parameter(name="table", value_from=table, global_name="table")],
     )
@@ -208,6 +216,7 @@ def cron_workflow() -> CronWorkflow:
         cron_suspend=True,
         concurrency_policy="Forbid",
         starting_deadline_seconds=7 * 24 * 3600,
+        active_deadline_seconds=DEADLINE_SECONDS,
         workflow_template_ref=m.WorkflowTemplateRef(name=NAME),
         # The scheduled time, so that a late start or a retry makes the same edition.
         arguments={"edition": "landsat-9", "as-of": "{{workflow.scheduledTime}}"},

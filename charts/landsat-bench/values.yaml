@@ -28,13 +28,16 @@ serviceAccount:
 podLabels: {}
 # A Secret whose keys become environment variables, such as AWS_ACCESS_KEY_ID or HF_TOKEN.
 existingSecret: ""
-# More environment variables for every step.
+# More environment variables for every step. Quote a value such as "007", "1.10" or "on", which
+# YAML would otherwise change before the chart sees it.
 env: {}
 
 # How many acquisition pods may run at once, across all workflows of this release.
 acquirePods: 8
 # How many pods one workflow may run at once.
 parallelism: 40
+# A workflow fails after this long, so that a pod that fits no node blocks no later run.
+deadlineHours: 72
 # Where pods may run.
 nodeSelector: {}
 tolerations: []

@@ -4,6 +4,7 @@ kind: WorkflowTemplate
 metadata:
   name: landsat-bench
 spec:
+  activeDeadlineSeconds: 259200
   entrypoint: benchmark
   parallelism: 40
   serviceAccountName: landsat-bench
@@ -226,17 +227,19 @@ spec:
         valueFrom:
           resourceFieldRef:
             resource: limits.cpu
+      - name: LANDSAT_BENCH_NEEDS_GPU
+        value: 'true'
       volumeMounts:
       - name: scratch
         mountPath: /tmp
       resources:
         limits:
           cpu: '3'
-          memory: 12Gi
+          memory: 10Gi
           nvidia.com/gpu: '1'
         requests:
           cpu: '3'
-          memory: 12Gi
+          memory: 10Gi
           nvidia.com/gpu: '1'
       securityContext:
         allowPrivilegeEscalation: false
@@ -277,11 +280,11 @@ spec:
         mountPath: /tmp
       resources:
         limits:
-          cpu: '6'
-          memory: 12Gi
+          cpu: '3'
+          memory: 10Gi
         requests:
-          cpu: '6'
-          memory: 12Gi
+          cpu: '3'
+          memory: 10Gi
       securityContext:
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true

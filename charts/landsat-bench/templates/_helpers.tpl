@@ -14,3 +14,9 @@ labels:
   app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
   app.kubernetes.io/managed-by: {{ $root.Release.Service }}
 {{- end }}
+
+{{/* A value as a pod must see it. toString writes 1e+06, and Kubernetes expands $(NAME) and $$. */}}
+{{- define "landsat-bench.asTyped" -}}
+{{- $text := ternary . (toJson .) (kindIs "string" .) -}}
+{{- if regexMatch "[$][($]" $text }}{{ replace "$" "$$" $text }}{{ else }}{{ $text }}{{ end -}}
+{{- end }}

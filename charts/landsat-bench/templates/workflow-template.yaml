@@ -4,6 +4,7 @@
 {{- $_ := set $workflow "metadata" (include "landsat-bench.metadata" (list . "") | fromYaml) }}
 {{- $_ = set $spec "serviceAccountName" .Values.name }}
 {{- $_ = set $spec "parallelism" .Values.parallelism }}
+{{- $_ = set $spec "activeDeadlineSeconds" (mul .Values.deadlineHours 3600) }}
 {{- with .Values.podLabels }}{{ $_ = set $spec "podMetadata" (dict "labels" .) }}{{ end }}
 {{- with .Values.nodeSelector }}{{ $_ = set $spec "nodeSelector" . }}{{ end }}
 {{- with .Values.tolerations }}{{ $_ = set $spec "tolerations" . }}{{ end }}
@@ -14,7 +15,7 @@
 {{- $defaults := pick .Values "store" "config" "datasets" "backbones" }}
 {{- $_ = set $defaults "embed-image" (.Values.images.embed | default (include "landsat-bench.image" (list . "embed"))) }}
 {{- range $spec.arguments.parameters }}
-  {{- if hasKey $defaults .name }}{{ $_ = set . "value" (get $defaults .name) }}{{ end }}
+  {{- if hasKey $defaults .name }}{{ $_ = set . "value" (include "landsat-bench.asTyped" (get $defaults .name)) }}{{ end }}
 {{- end }}
 
 {{- range $template := $spec.templates }}
@@ -23,9 +24,17 @@
       {{- $_ = set $container "image" (include "landsat-bench.image" (list $ (trimPrefix "localhost/landsat-bench-" .))) }}
     {{- end }}
     {{- $_ = set $container "imagePullPolicy" $.Values.images.pullPolicy }}
-    {{- range $name, $value := $.Values.env }}
-      {{- $_ = set $container "env" (append $container.env (dict "name" $name "value" (toString $value))) }}
+    {{- $env := list }}
+    {{- range $container.env }}
+      {{- $isForGpu := eq .name "LANDSAT_BENCH_NEEDS_GPU" }}
+      {{- if and (not (hasKey $.Values.env .name)) (or $.Values.gpu.enabled (not $isForGpu)) }}
+        {{- $env = append $env . }}
+      {{- end }}
     {{- end }}
+    {{- range $name, $value := $.Values.env }}
+      {{- $env = append $env (dict "name" $name "value" (include "landsat-bench.asTyped" $value)) }}
+    {{- end }}
+    {{- $_ = set $container "env" $env }}
     {{- with $.Values.existingSecret }}
       {{- $_ = set $container "envFrom" (list (dict "secretRef" (dict "name" .))) }}
     {{- end }}
@@ -37,7 +46,8 @@
     {{- end }}
     {{- if and (eq $template.name "embed-gpu") $.Values.gpu.enabled }}
       {{- $_ = set $template "tolerations" (concat $template.tolerations $.Values.tolerations $.Values.gpu.tolerations) }}
-      {{- with $.Values.gpu.nodeSelector }}{{ $_ = set $template "nodeSelector" . }}{{ end }}
+      {{- /* A template's selector replaces the workflow's. */}}
+      {{- with $.Values.gpu.nodeSelector }}{{ $_ = set $template "nodeSelector" (merge (dict) . $.Values.nodeSelector) }}{{ end }}
     {{- else }}
       {{- $_ = unset $template "tolerations" }}
       {{- range $container.resources }}{{ $_ = unset . "nvidia.com/gpu" }}{{ end }}
