@@ -5,20 +5,24 @@ python benchmarks/acquire.py PEER_PYTHON [scattered|dense|large ...]
 
 import io
 import json
+import shutil
 import sys
 import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tifffile
 
 import landsat_bench
 from common import (
     CLI,
+    ROUNDS,
     dense,
     eurosat,
     lc100,
+    median_and_range,
     scratch,
     show,
     slow_world,
@@ -42,7 +46,24 @@ def main(peer_python: str, cases: list[str]) -> None:
         for case in cases or CASES:
             with scratch() as folder:
                 print(case, flush=True)
-                show(measure(url, folder, CASES[case](folder), peer_python))
+                dataset, rounds = CASES[case](folder), []
+                for _ in range(ROUNDS):
+                    rounds.append(measure(url, folder, dataset, peer_python))
+                    shutil.rmtree(folder / "store")
+                show(summarise(rounds))
+
+
+def summarise(rounds: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Each method's rates over all rounds. Ours is the first."""
+    rates = np.array([[row["Chips/s"] for row in rows] for rows in rounds]).T
+    return [
+        row
+        | {
+            "Chips/s": median_and_range(own.tolist()),
+            "We are faster by": np.median(rates[0]) / np.median(own),
+        }
+        for row, own in zip(rounds[-1], rates, strict=True)
+    ]
 
 
 def measure(
@@ -96,7 +117,6 @@ def measure(
                 "Chips/s": rate,
                 "MB": sum(sent.values()) / 1e6,
                 "Peak GB": run.peak_gb,
-                "We are faster by": ours / rate,
             }
         )
     return rows

@@ -26,6 +26,8 @@ from landsat_bench.report.text import markdown
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CLI = (sys.executable, "-m", "landsat_bench")
+# The sides of a comparison take turns this many times, and each gets its median.
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,18 @@ def timed(*command: object) -> Timed:
     return Timed(float(seconds), int(kilobytes) * 1024 / 1e9, output)
 
 
+def median_and_range(values: Sequence[float]) -> str:
+    middle, low, high = map(_number, (np.median(values), min(values), max(values)))
+    return f"{middle} ({low} to {high})"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def show(rows: Sequence[dict[str, Any]]) -> None:
     def cell(value: object) -> object:
-        return (
-            (f"{value:,.0f}" if value >= 100 else f"{value:.3g}")
-            if isinstance(value, float)
-            else value
-        )
+        return _number(value) if isinstance(value, float) else value
 
     print(
         markdown(

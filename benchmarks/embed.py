@@ -6,9 +6,11 @@ On a CPU the peer is plain eager inference on images that are already in memory.
 peers read one GeoTIFF a chip, as they do. The imagery is simulated.
 """
 
+import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ import torch
 from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader, Dataset
 
-from common import dense, scratch, show, slow_world, write_config
+from common import ROUNDS, dense, median_and_range, scratch, show, slow_world, write_config
 from landsat_bench.config.file import load_config
 from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.embed.step import embed
@@ -33,7 +35,6 @@ from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
 BACKBONES = ["resnet18-imagenet", "resnet50-imagenet", "vit-s16-imagenet"]
-VIT_GIGAFLOPS = 9.5  # For one image of seven bands.
 GPU = torch.cuda.is_available()
 
 
@@ -64,9 +65,10 @@ def loop_rate(model: Any, batches: Any) -> float:
 def peers(name: str, folder: Path) -> dict[str, float]:
     model = timm.create_model(BUILT_IN[name].architecture, in_chans=7, num_classes=0).eval()
     if not GPU:
-        batch = torch.randn(16, 7, 224, 224)
-        loop_rate(model, [batch])
-        return {"eager": loop_rate(model, [batch] * 10)}
+        images = torch.randn(160, 7, 224, 224)
+        loop_rate(model, [images[:16]])
+        # The authors' batch, and the one that we use on a CPU.
+        return {f"eager at batch {size}": loop_rate(model, images.split(size)) for size in (16, 4)}
     model = model.cuda()
     return {
         "authors": loop_rate(model, DataLoader(GeoTiffs(folder, resize=False), 16, num_workers=8)),
@@ -94,16 +96,6 @@ def ours(store: Store, plan: Plan, job: int) -> tuple[float, float | None]:
     return seconds, float(np.mean([int(line) for line in watcher.communicate()[0].split()]))
 
 
-def matrix_rate() -> float:
-    square = torch.randn(2048, 2048)
-    times = []
-    for _ in range(8):
-        started = time.perf_counter()
-        square @ square
-        times.append(time.perf_counter() - started)
-    return 2 * 2048**3 / min(times) / 1e9
-
-
 def main(chips: int) -> None:
     with slow_world(0) as url, scratch() as folder:
         config = load_config(
@@ -117,20 +109,19 @@ def main(chips: int) -> None:
             export(config, "dense", folder / "chips", date.today())
         rows = []
         for job, name in enumerate(BACKBONES):
-            rates = peers(name, folder / "chips")
-            seconds, busy = ours(store, plan, job)
-            rows.append(
-                {"Backbone": name, "Ours, chips/s": chips / seconds}
-                | ({"GPU busy, %": busy} if GPU else {})
-            )
-            for peer, rate in rates.items():
-                rows[-1] |= {peer: rate, f"Ratio to {peer}": chips / seconds / rate}
+            rates, busy = defaultdict(list), []
+            for _ in range(ROUNDS):
+                for peer, rate in peers(name, folder / "chips").items():
+                    rates[peer].append(rate)
+                seconds, share = ours(store, plan, job)
+                shutil.rmtree(folder / "store/embeddings")
+                rates["ours"].append(chips / seconds)
+                busy.append(share)
+            row = {"Backbone": name} | {who: median_and_range(own) for who, own in rates.items()}
+            median = np.median(rates.pop("ours"))
+            row |= {f"Ratio to {peer}": median / np.median(own) for peer, own in rates.items()}
+            rows.append(row | ({"GPU busy, %": median_and_range(busy)} if GPU else {}))
         show(rows)
-        if not GPU:
-            print(
-                f"ViT-S runs at {rows[-1]['Ours, chips/s'] * VIT_GIGAFLOPS:.0f} GFLOP/s; torch's"
-                f" matrix product at {matrix_rate():.0f}."
-            )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,17 @@ import rasterio
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from common import CLI, dense, scratch, show, slow_world, timed, write_config
+from common import (
+    CLI,
+    ROUNDS,
+    dense,
+    median_and_range,
+    scratch,
+    show,
+    slow_world,
+    timed,
+    write_config,
+)
 from landsat_bench.datasets import LandsatDataset
 
 
@@ -31,12 +41,29 @@ class GeoTiffs(Dataset):
             }
 
 
-def rate(dataset: Any, workers: int) -> float:
+def epoch_seconds(dataset: Any, workers: int) -> float:
     started = time.perf_counter()
-    count = sum(
-        len(batch["image"]) for batch in DataLoader(dataset, 64, shuffle=True, num_workers=workers)
-    )
-    return count / (time.perf_counter() - started)
+    for _ in DataLoader(dataset, 64, shuffle=True, num_workers=workers):
+        pass
+    return time.perf_counter() - started
+
+
+def compare(folder: Path, workers: int) -> dict[str, Any]:
+    """Our first epoch pays for opening the dataset, which unpacks it. Later ones do not."""
+    seconds: dict[str, list[float]] = {"First epoch": [], "Later epoch": [], "rasterio": []}
+    for _ in range(ROUNDS):
+        started = time.perf_counter()
+        ours = LandsatDataset(folder / "store", name="dense")
+        opening = time.perf_counter() - started
+        epoch = epoch_seconds(ours, workers)
+        seconds["First epoch"].append(opening + epoch)
+        seconds["Later epoch"].append(epoch)
+        theirs = GeoTiffs([folder / "chips" / f"{sample_id}.tif" for sample_id in ours.ids])
+        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+            seconds["rasterio"].append(epoch_seconds(theirs, workers))
+    row = {name: median_and_range(len(ours) / np.array(own)) for name, own in seconds.items()}
+    peer = np.median(seconds.pop("rasterio"))
+    return row | {f"{name}, ratio": peer / np.median(own) for name, own in seconds.items()}
 
 
 def main() -> None:
@@ -44,29 +71,10 @@ def main() -> None:
     for side in (22, 40):
         with slow_world(0) as url, scratch() as folder:
             config = write_config(folder, url, dense(folder, 60_000) | {"chip_size": side})
-            exported = timed(
-                *CLI, "export", config, "--dataset", "dense", "--out", folder / "chips"
-            )
-            started = time.perf_counter()
-            ours = LandsatDataset(folder / "store", name="dense")
-            print(
-                f"{len(ours):,} train chips of {side} px open in"
-                f" {time.perf_counter() - started:.2f} s. Acquiring and exporting 60,000 took"
-                f" {exported.seconds:.0f} s."
-            )
-            theirs = GeoTiffs([folder / "chips" / f"{sample_id}.tif" for sample_id in ours.ids])
+            timed(*CLI, "export", config, "--dataset", "dense", "--out", folder / "chips")
             for workers in (0, 2):
-                with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
-                    fast, slow = rate(ours, workers), rate(theirs, workers)
-                rows.append(
-                    {
-                        "Chip": side,
-                        "Workers": workers,
-                        "Ours, chips/s": fast,
-                        "rasterio": slow,
-                        "Ratio": fast / slow,
-                    }
-                )
+                rows.append({"Chip": side, "Workers": workers} | compare(folder, workers))
+    print("Chips a second")
     show(rows)
 
 

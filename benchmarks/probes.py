@@ -20,7 +20,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.neighbors import NearestNeighbors
 
 import landsat_bench
-from common import CLI, DATA, scratch, show, timed
+from common import CLI, DATA, ROUNDS, scratch, show, timed
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.demo.scene_files import projection
 from landsat_bench.probes.fit import Labelled, fit_linear
@@ -32,13 +32,14 @@ STORE = Path(__file__).resolve().parents[1] / "store" / "benchmarks"
 PEER_GRID = np.logspace(-6, 4, 40)
 
 
-def best_of(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+def median_of(function: Callable[[], Any]) -> tuple[float, Any]:
+    """The median seconds, and the result."""
     times = []
-    for _ in range(repeats):
+    for _ in range(ROUNDS):
         started = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - started)
-    return min(times), result
+    return float(np.median(times)), result
 
 
 def objective(x: Any, y: Any, weights: Any) -> float:
@@ -65,7 +66,12 @@ def illinois() -> dict[str, Any]:
     pd.DataFrame(rows, columns=["id", "lon", "lat", "time", "labels", "split"]).to_csv(
         STORE / "samples.csv", index=False
     )
-    dataset = {"name": "overlapping", "samples": STORE / "samples.csv", "chip_size": 22}
+    dataset = {
+        "name": "overlapping",
+        "samples": STORE / "samples.csv",
+        "chip_size": 22,
+        "overlap": "allow",
+    }
     landsat_bench.run(
         {
             "store": STORE,
@@ -111,7 +117,7 @@ def at_scale() -> dict[str, Any]:
 def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict[str, Any]]:
     x, y, test, truth = (arrays[name] for name in ("x_train", "y_train", "x_test", "y_test"))
     small = len(x) < 50_000
-    repeats, rows = 3 if small else 1, []
+    rows = []
 
     def add(name: str, ours: float, theirs: float, note: str) -> None:
         rows.append(
@@ -127,11 +133,11 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
 
     print(f"{x.shape[0]:,} x {x.shape[1]:,}, {y.shape[1]} labels, {len(test):,} test rows")
     np.savez(folder / "features.npz", **arrays)
-    fit, model = best_of(lambda: Newton(x, y, joint=False).fit(1.0), repeats)
+    fit, model = median_of(lambda: Newton(x, y, joint=False).fit(1.0))
     reached = objective(x, y, model.weights)
     if small:
         solver = partial(LogisticRegression, solver="sag", max_iter=1000, random_state=0)
-        seconds, models = best_of(lambda: [solver().fit(x, label) for label in y.T], 1)
+        seconds, models = median_of(lambda: [solver().fit(x, label) for label in y.T])
         weights = np.concatenate([np.c_[one.coef_, one.intercept_] for one in models])
         add(
             "Linear probe against SAG",
@@ -140,10 +146,14 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
             f"objective {reached:.3f} against {objective(x, y, weights):.3f}",
         )
     print(f"One fit: {fit:.3g} s, converged: {model.converged}", flush=True)
-    if peer_python != "-":
+    # On the large set, one fit of the peer's had not ended after three minutes.
+    if small and peer_python != "-":
         peer = json.loads(
             timed(
-                peer_python, Path(__file__).with_name("probes_peer.py"), folder / "features.npz"
+                peer_python,
+                Path(__file__).with_name("probes_peer.py"),
+                folder / "features.npz",
+                ROUNDS,
             ).output
         )
         add(
@@ -152,30 +162,29 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
             peer["fit"],
             f"objective {reached:.3f} against {objective(x, y, np.array(peer['weights'])):.3f}",
         )
-        if small:
-            val = Labelled(arrays["x_val"], arrays["y_val"])
-            seconds, tuned = best_of(
-                lambda: fit_linear(
-                    Labelled(x, y), val, Evaluation(), multi_label=True, grid=list(PEER_GRID)
-                ),
-                1,
-            )
-            score = average_precision_score(val.truth, tuned.predict(val.features), average="micro")
-            add(
-                "Search over its 40 values of C",
-                seconds,
-                peer["search"],
-                f"val mAP {score:.4f} against {peer['val']:.4f}",
-            )
+        val = Labelled(arrays["x_val"], arrays["y_val"])
+        seconds, tuned = median_of(
+            lambda: fit_linear(
+                Labelled(x, y), val, Evaluation(), multi_label=True, grid=list(PEER_GRID)
+            ),
+        )
+        score = average_precision_score(val.truth, tuned.predict(val.features), average="micro")
+        add(
+            "Search over its 40 values of C",
+            seconds,
+            peer["search"],
+            f"val mAP {score:.4f} against {peer['val']:.4f}",
+        )
 
     queries = test[:2048]
-    mean = x.mean(axis=0)
-    centred = x - mean, queries - mean
-    ours, found = best_of(partial(nearest, *centred, 5), repeats)
-    del centred
-    theirs, expected = best_of(
+
+    def search() -> Any:
+        mean = x.mean(axis=0)
+        return nearest(x - mean, queries - mean, 5)
+
+    ours, found = median_of(search)
+    theirs, expected = median_of(
         lambda: NearestNeighbors(n_neighbors=5, algorithm="brute").fit(x).kneighbors(queries)[1],
-        repeats,
     )
     add(
         f"kNN, {len(queries):,} queries",
@@ -190,13 +199,12 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
         metrics = Metrics(truth, scores, multi_label=True)
         return metrics.resample(metrics.headline, 1000, 0)
 
-    ours, draws = best_of(bootstrap, repeats)
+    ours, draws = median_of(bootstrap)
     loops = np.random.default_rng(0).integers(len(test), size=(1000 if small else 40, len(test)))
-    theirs, values = best_of(
+    theirs, values = median_of(
         lambda: [
             average_precision_score(truth[draw], scores[draw], average="micro") for draw in loops
         ],
-        1,
     )
     add(
         "1,000 draws of micro mAP",

@@ -13,28 +13,28 @@ arrays = np.load(sys.argv[1])
 x, y = torch.from_numpy(arrays["x_train"]), torch.from_numpy(arrays["y_train"]).float()
 
 
-def fit(c: float, **options: float) -> tuple[float, LogisticRegression]:
-    started = time.perf_counter()
-    model = LogisticRegression(C=c, multi_label=True, random_state=0, device="cpu", **options).fit(
-        x, y
-    )
-    return time.perf_counter() - started, model
+def fit(c: float, max_iter: int) -> LogisticRegression:
+    """With the settings of its own `evaluate_logistic`."""
+    options = {"multi_label": True, "random_state": 0, "device": "cpu", "tol": 1e-6}
+    return LogisticRegression(C=c, max_iter=max_iter, **options).fit(x, y)
 
 
-# The settings of its own `evaluate_logistic`.
-seconds, model = min(
-    (fit(1.0, max_iter=4000, tol=1e-6) for _ in range(3 if len(x) < 50_000 else 1)),
-    key=lambda run: run[0],
-)
-reply = {"fit": seconds, "weights": np.c_[model.coef_, model.intercept_].tolist()}
-
-if "x_val" in arrays:
-    started, scores = time.perf_counter(), {}
+def search() -> float:
+    scores = {}
     for c in np.logspace(-6, 4, 40):
-        chances = fit(c, max_iter=2000, tol=1e-6)[1].predict_proba(
-            torch.from_numpy(arrays["x_val"])
-        )
+        chances = fit(c, 2000).predict_proba(torch.from_numpy(arrays["x_val"]))
         scores[c] = average_precision_score(arrays["y_val"], chances, average="micro")
-    fit(max(scores, key=scores.__getitem__), max_iter=4000, tol=1e-6)
-    reply |= {"search": time.perf_counter() - started, "val": max(scores.values())}
-print(json.dumps(reply))
+    fit(max(scores, key=scores.__getitem__), 4000)
+    return max(scores.values())
+
+
+times: dict[str, list[float]] = {"fit": [], "search": []}
+for _ in range(int(sys.argv[2])):
+    started = time.perf_counter()
+    model = fit(1.0, 4000)
+    fitted = time.perf_counter()
+    best = search()
+    times["fit"].append(fitted - started)
+    times["search"].append(time.perf_counter() - fitted)
+reply = {name: np.median(seconds) for name, seconds in times.items()}
+print(json.dumps(reply | {"val": best, "weights": np.c_[model.coef_, model.intercept_].tolist()}))
