@@ -46,10 +46,10 @@ def wait_for(ready, errors=(), seconds=90):
 class Server:
     """An archive, or a proxy to `upstream`. `fault(request, handler)` may answer in its place."""
 
-    def __init__(self, archive=None, fault=None, *, upstream=None, query=True):
+    def __init__(self, archive=None, fault=None, *, upstream=None, query=True, tls=None):
         self.fault, self.requests = fault, []
         self._archive = Folder(archive) if isinstance(archive, Path) else archive
-        self._upstream, self._query = upstream, query
+        self._upstream, self._query, self._tls = upstream, query, tls
 
     def count(self, ending):
         return sum(request.path.endswith(ending) for request in self.requests)
@@ -79,9 +79,10 @@ class Server:
             web.AppRunner(app, shutdown_timeout=0.1, access_log=None),
         )
         listener = socket.create_server(("127.0.0.1", 0), backlog=512)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
         self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.SockSite(self._runner, listener, backlog=512).start())
+        site = web.SockSite(self._runner, listener, backlog=512, ssl_context=self._tls)
+        self._loop.run_until_complete(site.start())
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
         return self

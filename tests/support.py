@@ -24,7 +24,9 @@ from landsat_bench.domain.bands import QA_BAND, SR_BANDS
 from landsat_bench.pipeline import acquire_all
 from landsat_bench.prepare.manifests import ensure_manifest
 from landsat_bench.prepare.step import prepare
+from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.readers.chips import native_chips
+from landsat_bench.storage import parquet
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
@@ -129,7 +131,7 @@ def write_items(folder, items):
 
 
 def write_points(folder, lon, lat, time="2019-06-15"):
-    """Ids s000, s001 and so on. Short lists are repeated, so that there is something to score."""
+    """Ids s000, s001 and so on. Short lists are repeated, so chips may overlap."""
     count = max(4, len(lon))
     table = pd.DataFrame(
         {
@@ -144,7 +146,12 @@ def write_points(folder, lon, lat, time="2019-06-15"):
         split=np.resize(["train", "train", "test", "test"], count),
     )
     table.to_csv(folder / "samples.csv", index=False)
-    return {"name": "points", "samples": folder / "samples.csv", "chip_size": 20}
+    return {
+        "name": "points",
+        "samples": folder / "samples.csv",
+        "chip_size": 20,
+        "overlap": "allow",
+    }
 
 
 def acquired(config, as_of=date(2026, 12, 20)):
@@ -247,3 +254,11 @@ def points(folder, count=24, time="2019-06-15"):
 
 def changed(config, **fields):
     return write_config(config.parent, **json.loads(config.read_text()) | fields)
+
+
+def samples_for(dataset, tmp_path, **fields):
+    config = load_config(str(write_config(tmp_path, datasets=[dataset], **fields)))
+    store = open_store(config.store, create=True)
+    return parquet.load_table(
+        store, stored_samples(store, config.datasets[0], config)[0]
+    ).to_pandas()

@@ -1,6 +1,7 @@
 """Backbones against timm, torchgeo and terratorch, on checkpoints of the published form."""
 
 import argparse
+import re
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from landsat_bench.embed.inference import Network
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.errors import InputError, ServiceError
 from landsat_bench.prepare import backbones
-from landsat_bench.storage import files
+from landsat_bench.storage import hub
 from landsat_bench.storage.objects import open_store
 from support import TINY, cover, demo_config, listing
 
@@ -108,7 +109,7 @@ def test_ssl4eo_backbones_are_torchgeos(torchgeo_name, tmp_path, monkeypatch):
     model = trained(torchgeo.models.get_model(weights.meta["model"], in_chans=7, num_classes=0))
     path = saved(model.state_dict(), tmp_path / "weights.pth")
     monkeypatch.setattr(
-        files, "_from_hub", lambda uri: Path(path)
+        hub, "download", lambda uri: Path(path)
     )  # The Hub is not reachable from everywhere.
     assert_close(
         embedded(tmp_path, built_in.name), model(images(Scaling(mean=[7272.727], std=[10909.091])))
@@ -156,7 +157,9 @@ def test_prithvi(tmp_path):
     from terratorch.models.backbones import prithvi_vit
 
     for model in (known for known in BUILT_IN.values() if known.family == "prithvi"):
-        assert model.weights == "hf://{hf_hub_id}/{hf_hub_filename}".format(
+        assert re.sub(
+            "@[0-9a-f]{40}", "", model.weights
+        ) == "hf://{hf_hub_id}/{hf_hub_filename}".format(
             **prithvi_vit.pretrained_weights[model.architecture]
         )
     path = saved(
@@ -307,7 +310,7 @@ def test_failed_backbones_leave_marked_holes(archive, cli, tmp_path, monkeypatch
     def unreachable(uri):
         raise ServiceError("Cannot download")
 
-    monkeypatch.setattr(files, "_from_hub", unreachable)
+    monkeypatch.setattr(hub, "download", unreachable)
     (tmp_path / "model.py").write_text(
         FACTORY.replace("nn.ReLU()", "nn.Threshold(0, float('nan'))")
     )

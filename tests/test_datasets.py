@@ -80,7 +80,7 @@ def test_large_chips_static_and_as_a_time_series(any_store, tmp_path):
             "id": f"{name}{month}",
             "location": name,
             "time": f"2019-0{month}-01",
-            "labels": name,
+            "labels": name.replace("c", "a"),
             "split": split,
         }
         for name, split in (("a", "train"), ("b", "train"), ("c", "test"))
@@ -93,7 +93,9 @@ def test_large_chips_static_and_as_a_time_series(any_store, tmp_path):
             tmp_path,
             store=any_store,
             catalog=catalog,
-            datasets=[{"name": "lc100-l", "samples": "a.parquet", "mode": "static"}],
+            datasets=[
+                {"name": "lc100-l", "samples": "a.parquet", "mode": "static", "overlap": "allow"}
+            ],
         )
     )
     pixels = landsat_bench.load_chips(any_store, "lc100-l")["pixels"]
@@ -103,7 +105,7 @@ def test_large_chips_static_and_as_a_time_series(any_store, tmp_path):
     series = LC100L(any_store, mode="time-series", size=None)
     [batch] = DataLoader(series, 2, num_workers=1, timeout=60)
     np.testing.assert_array_equal(batch["image"][1], [pixels["b3"], pixels["b9"]])
-    assert batch["label"].tolist() == [[1, 0, 0], [0, 1, 0]]
+    assert batch["label"].tolist() == [[1, 0], [0, 1]]
     assert len(series.plot(series[0]).axes) == 2
 
 

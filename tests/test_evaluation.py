@@ -3,17 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import landsat_bench
-from landsat_bench.config.file import load_config
-from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.readers.predictions import Predictions
 from landsat_bench.readers.runs import find_dataset
-from landsat_bench.storage import parquet
 from landsat_bench.storage.objects import open_store
-from support import cover, demo_config, mixed, write_config
+from support import cover, demo_config, mixed, samples_for
 
 
 def value(results, backbone="zonal-stats", probe="knn", metric="oa"):
@@ -105,14 +104,6 @@ def test_label_efficiency_under_the_tuned_protocol(archive, tmp_path):
         np.testing.assert_allclose(curve["n_train"], curve["fraction"] * whole["n_train"], atol=3)
 
 
-def samples_for(dataset, tmp_path):
-    config = load_config(str(write_config(tmp_path, datasets=[dataset])))
-    store = open_store(config.store, create=True)
-    return parquet.load_table(
-        store, stored_samples(store, config.datasets[0], config)[0]
-    ).to_pandas()
-
-
 def test_a_spatial_split_keeps_neighbours_together(archive, tmp_path):
     def agreement(table):
         places = table[["lon", "lat"]].to_numpy() * [0.66, 1]
@@ -183,3 +174,24 @@ def test_equation_1(cli):
     printed = cli("inference-time", "--images-per-second", 500).out
     assert "Landsat (30 m): 1.83 hours" in printed
     assert "Sentinel-2 (10 m): 16.50 hours" in printed
+
+
+def test_location_only_learns_labels_that_follow_location(archive, tmp_path):
+    table = pd.read_csv(archive / "cover.csv")
+    table["label"] = np.where(table["lon"] > table["lon"].median(), "east", "west")
+    table.to_csv(tmp_path / "a.csv", index=False)
+    config = demo_config(
+        tmp_path, archive, datasets=[cover(archive, samples="a.csv")], backbones=[]
+    )
+    results = landsat_bench.run(config)
+    lon, lat = np.radians(table[["lon", "lat"]].to_numpy().T)
+    x = np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    train, test = (table["split"] == split for split in ("train", "test"))
+    models = {
+        "knn": KNeighborsClassifier(),
+        "linear": make_pipeline(StandardScaler(), LogisticRegression(tol=1e-9)),
+    }
+    for probe, model in models.items():
+        expected = model.fit(x[train], table["label"][train]).score(x[test], table["label"][test])
+        assert value(results, "location-only", probe)["value"] == pytest.approx(expected, abs=0.008)
+        assert expected > 0.9

@@ -26,6 +26,7 @@ from support import (
     CLI,
     PLACE,
     ROOT,
+    assert_as_empty_store,
     edit_band,
     listed_runs,
     listing,
@@ -61,7 +62,8 @@ def assert_golden_datasets(store):
         train = LandsatDataset(store, name=name, edition=edition)
         total = sum(int(sample["image"].double().sum()) for sample in train)
         assert [train.ids, total] == expected["train"]
-        assert train.mean.tolist() == expected["mean"]
+        # Release 0.1.0 took a large chip's mean from its 224 px copy.
+        assert train.mean.tolist() == pytest.approx(expected["mean"], rel=0.01 * (name == "strips"))
 
 
 @pytest.fixture
@@ -117,7 +119,7 @@ def test_it_opens_and_exports_read_only(project, remote):
 
 def test_runs_on_it_fetch_and_embed_nothing_and_keep_its_drift(project, remote, cli):
     store, before = project / "store", listing(project / "store")
-    drift = (project / "monthly/drift.csv").read_text()
+    drift = pd.read_csv(project / "monthly/drift.csv")
 
     def run_all():
         for config in ("file", "local", "api"):
@@ -135,13 +137,15 @@ def test_runs_on_it_fetch_and_embed_nothing_and_keep_its_drift(project, remote, 
     assert made_by(run_all, store) == (0, 0)
     assert not tiles_asked(remote)
     assert_golden_datasets(store)
-    assert (project / "monthly/drift.csv").read_text() == drift
+    now = pd.read_csv(project / "monthly/drift.csv")
+    pd.testing.assert_frame_equal(now.drop(columns="overlap"), drift)
     del before["landsat-bench.json"]
     assert before.items() <= listing(store).items()
     old = [name for name, kind in listed_runs(cli, store) if name.startswith("format-1")][2]
+    unchanged = "backbone != 'location-only' or probe == 'knn'"
     pd.testing.assert_frame_equal(
-        landsat_bench.load_results(store, edition="paper"),
-        landsat_bench.load_results(store, run=old),
+        landsat_bench.load_results(store, edition="paper").drop(columns="overlap").query(unchanged),
+        landsat_bench.load_results(store, run=old).query(unchanged),
     )
 
     # With the old plans and runs gone, the adopted chips and embeddings are still found.
@@ -197,6 +201,22 @@ def test_its_remote_chips_are_subject_to_doubt_and_to_refresh(project, remote, c
     config = (project / "api.yaml", "--datasets", "fields")
     assert made_by(lambda: cli("run", *config, "--backbones", "zonal-stats"), store) == (1, 1)
     assert made_by(lambda: cli("refresh", *config), store) == (16, 0)
+
+
+def test_what_it_got_wrong_is_made_again_and_nothing_else(serve, cli, monkeypatch, tmp_path):
+    with tarfile.open(FIXTURES / "faults.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.setenv("http_proxy", serve(tmp_path / "remote").url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    store, config = tmp_path / "store", tmp_path / "bench.yaml"
+    scenes = landsat_bench.load_chips(store, "points")["item_id"]
+    assert scenes.to_list() == ["holed", "holed", "holed", "coarse"]
+    # Two chips for both backbones, and the four strips for the wide one.
+    assert made_by(lambda: cli("run", config), store) == (2, 8)
+    scenes = landsat_bench.load_chips(store, "points")["item_id"]
+    assert scenes.to_list() == ["whole", "holed", "holed", "fine"]
+    assert_as_empty_store(config, "strips")
 
 
 def test_a_raised_revision_adopts_nothing(project, remote, cli, monkeypatch):
@@ -277,6 +297,8 @@ def test_a_week_of_trials_gives_its_last_finished_run(copied, cli, tmp_path):
         landsat_bench.evaluate(nn.Flatten(), "eurosat-l", **options)
 
     sources = listing(store, "sources")
+    # The chips have 4 px, so each gets its copy of 22 px, and is embedded from that.
+    assert made_by(again, store) == (18, 54)
     assert made_by(again, store) == (0, 0)
     assert listing(store, "sources") == sources
 

@@ -14,7 +14,7 @@ from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.protocols import TUNED_C, TUNED_K
 from landsat_bench.probes import knn
 from landsat_bench.probes.fit import Labelled, fit_probe
-from landsat_bench.probes.metrics import Metrics, interval
+from landsat_bench.probes.metrics import Metrics, interval, predicted
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KINDS = ["plain", "duplicates", "nearly constant", "wide", "uneven", "separable", "few features"]
@@ -263,6 +263,9 @@ def test_tuned_chooses_on_val_and_never_on_test(cli, tmp_path):
         ("needs 3 rows", {"y_train": np.arange(3)}),
         ("one class", {"y_train": np.zeros(4, int)}),
         ("whole numbers", {"y_train": np.arange(4) / 3}),
+        ("must be real numbers", {"x_train": np.eye(4, 2) * 1j}),
+        ("must be real numbers", {"x_test": np.full((4, 2), "1")}),
+        ("numbers over", {"x_test": np.full((4, 2), 1e200)}),
         ("pickle", {"y_train": np.array([{}] * 4)}),
     ],
 )
@@ -274,3 +277,71 @@ def test_score_refuses_bad_arrays(message, change, cli, tmp_path):
         "y_test": np.arange(4) % 2,
     }
     assert message in score(cli, tmp_path, code=2, **arrays | change)
+
+
+def score_at(cli, folder, x, y, *options):
+    arrays = {"x_train": x[:600], "y_train": y[:600], "x_test": x[600:], "y_test": y[600:]}
+    return score(cli, folder, *options, **arrays).loc["model"]
+
+
+def blobs(width=16):
+    random = np.random.default_rng(0)
+    y = random.choice(4, 900, p=[0.4, 0.3, 0.2, 0.1])
+    return random.normal(size=(900, width)) + 2.4 / width**0.5 * random.normal(size=(4, width))[
+        y
+    ], y
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("scale", "offset"),
+    [
+        *((10.0**power, 0) for power in (-25, -10, -2, 3, 5, 8, 12, 20)),
+        (2, 3e4),
+        (1, -1e5),
+        (1e20, 1e23),
+    ],
+)
+def test_scales_and_offsets(scale, offset, dtype, cli, tmp_path):
+    plain, y = blobs()
+    x = (plain * scale + offset).astype(dtype)
+    rows = score_at(cli, tmp_path, x, y)
+    # scikit-learn gets the same problem at a size that it can solve: scaling features scales C.
+    z = (x.astype(float) - offset) / scale
+    linear = exact(np.clip(scale**2, 1e-12, 1e12)).fit(z[:600], y[:600])
+    neighbours = KNeighborsClassifier().fit(z[:600], y[:600])
+    for probe, model in (("linear", linear), ("knn", neighbours)):
+        row = rows.loc[probe, "oa"]
+        assert row["value"] == pytest.approx(model.score(z[600:], y[600:]))
+        assert (row["converged"], row["collapsed"]) == (True, False)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("kind", ["uneven", "one huge", "wide", "wide and uneven", "repeated"])
+def test_huge_features_of_other_shapes(kind, multi_label):
+    plain, y = blobs(350 if "wide" in kind else 16)
+    scales = {
+        "uneven": np.logspace(0, 20, 16),
+        "one huge": np.r_[1e12, np.ones(15)],
+        "wide and uneven": np.r_[np.full(5, 1e8), np.ones(345)],
+    }.get(kind, 1e12)
+    if kind == "repeated":
+        plain = np.tile(plain, 2)
+    x, truth = (plain * scales).astype(np.float32), y[:, None] == np.arange(4)
+    ours, settings = scores("linear", x[:400], truth[:400], multi_label)
+    z = plain * np.minimum(scales, 1e3)
+    solver = LogisticRegression(solver="newton-cg", tol=1e-12, max_iter=1000)
+    model = OneVsRestClassifier(solver) if multi_label else solver
+    expected = model.fit(z[:300], (truth if multi_label else y)[:300]).predict_proba(z[300:400])
+    assert settings["converged"]
+    # Where the classes separate, the boundary settles while the margins grow with C for ever.
+    claims = [predicted(both, multi_label=multi_label) for both in (ours, expected)]
+    assert np.mean(claims[0] == claims[1]) > 0.98
+    assert "wide" in kind or np.abs(ours - expected).max() < 0.02
+
+
+@pytest.mark.parametrize("noise", [0, 1e-7, 1e-5])
+def test_a_vector_with_a_little_noise_is_collapsed(noise, cli, tmp_path):
+    plain, y = blobs()
+    rows = score_at(cli, tmp_path, (1 + noise * plain).astype(np.float32), y)
+    assert rows["collapsed"].all()

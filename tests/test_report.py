@@ -89,7 +89,7 @@ def test_the_page_opens_offline_sorts_and_fits(width, job):
             "SIMULATED",
             "Label efficiency",
             "Confusion matrix",
-            "no scene within",
+            "no scene covers",
             BUILT_IN["resnet18-imagenet"].weights_sha256,
         ):
             assert part in text

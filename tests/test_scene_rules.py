@@ -147,7 +147,7 @@ def test_too_many_missing_samples_fail_the_run_with_their_reasons(cli, tmp_path)
     )
     error = cli("run", write_config(tmp_path, catalog=catalog, datasets=[dataset]), code=2).err
     assert "1 of 4 samples in `test` have no chip" in error
-    assert "no scene within the date and cloud limits" in error
+    assert "no scene covers it within 360 days of its date" in error
     cli("export", tmp_path / "bench.yaml", "--dataset", "points", "--out", tmp_path / "out")
     assert "s007,missing,no scene" in (tmp_path / "out/samples.csv").read_text()
     cli(

@@ -303,7 +303,7 @@ def test_no_secret_is_logged_or_stored(job, s3, cli, monkeypatch, caplog, impati
         )
     )
     issue_tokens(server, monkeypatch, good_for=0)
-    texts = [cli("run", path, "--store", s3, code=75).err]
+    texts = [cli("run", path, "--store", s3, code=2).err]
     issue_tokens(server, monkeypatch)
     texts += [cli("run", path, "--store", s3).out, cli("stage", path, "--store", s3).out]
     store = Store(s3)

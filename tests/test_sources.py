@@ -14,12 +14,15 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
+import torch
 import torchgeo.datasets
 from rasterio.warp import transform, transform_bounds
+from torchvision.transforms.functional import resize
 
 import landsat_bench
 from landsat_bench.config.file import load_config
 from landsat_bench.config.schema import Evaluation
+from landsat_bench.datasets import LandsatDataset
 from landsat_bench.demo.world import World
 from landsat_bench.errors import InputError
 from landsat_bench.formats.samples import labelling_of
@@ -361,6 +364,20 @@ def test_the_authors_published_archives(data, cli, tmp_path):
     chips = landsat_bench.load_chips(tmp_path / "store", "eurosat-l")
     for name, chip in pixels.items():
         np.testing.assert_array_equal(chips["pixels"][name], chip[:7])
+    for name, side in (("eurosat-l", 22), ("bigearthnet-l", 40)):
+        # The authors' loaders, which differ from ours only by our rounding to whole numbers.
+        chips = landsat_bench.load_chips(tmp_path / "store", name, split="train")["pixels"]
+        images = torch.stack([resize(torch.tensor(chip * 1.0), [side, side]) for chip in chips])
+        measures = [measure(images, (2, 3)) for measure in (torch.mean, torch.amin, torch.amax)]
+        features = landsat_bench.load_embeddings(
+            tmp_path / "store", name, "zonal-stats", split="train"
+        )
+        np.testing.assert_allclose(
+            features.drop(columns=range(7, 14)), np.hstack(measures), atol=0.7
+        )
+        dataset = LandsatDataset(tmp_path / "store", name=name)
+        np.testing.assert_allclose([sample["image"] for sample in dataset], images, atol=0.2)
+        np.testing.assert_allclose(dataset.std, images.std((0, 2, 3), correction=0), rtol=1e-4)
     assert (
         "13 chips, 1 missing"
         in cli("export", config, "--dataset", "bigearthnet-l", "--out", tmp_path / "out").out
@@ -370,6 +387,19 @@ def test_the_authors_published_archives(data, cli, tmp_path):
         rasterio.open(tmp_path / f"out/{patches[1]}.tif") as raster,
     ):
         assert raster.crs is None
+
+
+@pytest.mark.parametrize("dates_left", [0, 2])
+def test_the_lc100_location_that_the_authors_dropped(dates_left, tmp_path):
+    pid, members = "00_10.25_50.25", {}
+    for name, content in lc100_members(7).items():
+        if isinstance(content, str):
+            members[name] = content.replace(pid, lc100.DROPPED_LOCATION)
+        elif pid not in name or (dates_left and "S3A_201905" not in name):
+            members[name.replace(pid, lc100.DROPPED_LOCATION)] = content
+    dataset = {"name": "lc100-l", "published": True, "source": zipped(tmp_path / "a.zip", members)}
+    results = landsat_bench.run(write_config(tmp_path, datasets=[dataset]))
+    assert results[["n_train", "n_test", "n_missing"]].iloc[0].to_list() == [2, 3, 0]
 
 
 def test_stored_samples_open_as_geoparquet(data, tmp_path):

@@ -460,7 +460,7 @@ def test_a_raised_revision_makes_again_only_what_it_touches(algorithm, remade, l
     monkeypatch.setattr(render, "render", lambda findings: {"results.md": b""})
     run = partial(run_job, load_config(str(config)), date.today())
     run()
-    monkeypatch.setitem(identity.REVISIONS, algorithm, 2)
+    monkeypatch.setitem(identity.REVISIONS, algorithm, 99)
     written = written_by(run, local.parent / "store")
     assert {name: count for name, count in written.items() if name in STEPS} == remade
 
@@ -499,7 +499,7 @@ def test_a_geopackage_that_is_still_open_is_read_with_its_edits(local, tmp_path)
     geopandas.GeoDataFrame(table, geometry=places, crs=4326).to_file(
         tmp_path / "a.gpkg", SPATIAL_INDEX="NO"
     )
-    dataset = {"name": "points", "samples": "a.gpkg", "chip_size": 20}
+    dataset = {"name": "points", "samples": "a.gpkg", "chip_size": 20, "overlap": "allow"}
     config = write_config(tmp_path, catalog="items.json", datasets=[dataset])
     with closing(sqlite3.connect(tmp_path / "a.gpkg", isolation_level=None)) as editor:
         editor.execute("PRAGMA journal_mode=WAL")

@@ -163,7 +163,11 @@ def test_a_footprint_is_its_bounding_box_and_a_large_one_gets_a_copy(tmp_path):
     geopandas.GeoDataFrame(columns, geometry=boxes, crs=4326).to_file(tmp_path / "a.gpkg")
     catalog = write_items(tmp_path, [scene(tmp_path, "A", place=place)])
     chips = acquired(
-        write_config(tmp_path, catalog=catalog, datasets=[{"name": "a", "samples": "a.gpkg"}])
+        write_config(
+            tmp_path,
+            catalog=catalog,
+            datasets=[{"name": "a", "samples": "a.gpkg", "overlap": "allow"}],
+        )
     )
     with rasterio.open(tmp_path / "scenes/A/SR_B3.TIF") as raster:
         for box, pixels in zip(boxes, chips["pixels"], strict=True):

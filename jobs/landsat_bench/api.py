@@ -61,7 +61,9 @@ def evaluate(
     from landsat_bench.embed.in_memory import freeze
 
     fields: dict[str, Any] = (
-        _config(config).model_dump() if config else {"store": "store", "datasets": []}
+        _config(config).model_dump(exclude_none=True)
+        if config
+        else {"store": "store", "datasets": []}
     )
     entry = next((known for known in fields["datasets"] if known["name"] == dataset), dataset)
     settled = _config(fields | {"datasets": [entry], "backbones": []} | options)

@@ -5,19 +5,25 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 from torch.utils.data import Dataset
 
+from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.bands import SR_BANDS, TRUE_COLOUR
-from landsat_bench.domain.labels import label_matrix
+from landsat_bench.domain.labels import label_matrix, with_primaries
 from landsat_bench.domain.pictures import true_colour
+from landsat_bench.domain.split_rules import check_locations, check_series_stay_apart
 from landsat_bench.errors import InputError, did_you_mean
+from landsat_bench.formats.manifest import Manifest
 from landsat_bench.readers.chips import with_chips
 from landsat_bench.readers.random_access import InStore, Unpacked
 from landsat_bench.readers.runs import find_dataset
+from landsat_bench.readers.statistics import measure
 from landsat_bench.storage.objects import open_store
+from landsat_bench.storage.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,19 +61,28 @@ class LandsatDataset(Dataset[Sample]):
         store = open_store(fspath(root))
         found, dataset = find_dataset(store, name or self.default_name, edition, run)
         self.run, manifest = found.name, dataset.load_manifest(store)
-        self.root, self.split, self.transforms, self.size = store.uri, split, transforms, size
+        self.root, self.split, self.transforms = store.uri, split, transforms
         self.bands, self.mode = tuple(bands or manifest.bands), mode or manifest.labelling.mode
         for given, known in ((self.bands, manifest.bands), ([self.mode], MODES)):
             if unknown := [word for word in given if word not in known]:
                 word = unknown[0]
                 raise InputError(f"This dataset has no {word!r}. {did_you_mean(word, known)}")
         self.classes, self.multi_label = manifest.labelling.classes, manifest.labelling.multi_label
-        scaling = manifest.z_score(self.bands)
-        self.mean, self.std = torch.tensor(scaling.mean), torch.tensor(scaling.std)
+        self.size = size or manifest.copy_side
 
-        table = with_chips(manifest.read(store), split)
+        samples = with_primaries(manifest.read_arrow(store))
+        check_locations(samples, self.mode, dataset.name)
+        if (
+            self.mode == "time-series"
+            and found.edition != "paper"
+            and not manifest.labelling.fixed_classes
+        ):
+            check_series_stay_apart(samples, dataset.name)
+        table = samples.to_pandas()
         if self.mode == "static":
             table = table[table["primary"]]
+        self.mean, self.std = self._statistics(store, manifest, with_chips(table, "train"))
+        table = with_chips(table, split)
         unit = "location" if self.mode == "time-series" else "id"
         table = table.sort_values([unit, "start"], kind="stable").reset_index(drop=True)
         firsts = np.flatnonzero(~table[unit].duplicated())
@@ -77,8 +92,7 @@ class LandsatDataset(Dataset[Sample]):
         self._labels = truth.astype(np.int64) if self.multi_label else truth.argmax(axis=1)
 
         layers = [manifest.bands.index(band) for band in self.bands]
-        large = any(pack.resized for pack in manifest.packs)
-        self._chips: InStore | Unpacked = (InStore if large else Unpacked)(
+        self._chips: InStore | Unpacked = (InStore if manifest.has_large_chips else Unpacked)(
             store, manifest, table, layers
         )
 
@@ -97,10 +111,21 @@ class LandsatDataset(Dataset[Sample]):
         return self.transforms(sample) if self.transforms else sample
 
     def _image(self, row: int, shape: Sequence[int] | None) -> Tensor:
-        image = torch.from_numpy(self._chips[row].astype(np.float32))
-        if shape is None or image.shape[1:] == shape:
-            return image
-        return interpolate(image[None], tuple(shape), mode="bilinear", antialias=True)[0]
+        return _resized(self._chips[row], shape)
+
+    def _statistics(self, store: Store, manifest: Manifest, train: pd.DataFrame) -> Tensor:
+        """Each band's mean and standard deviation, over the train pixels that this dataset returns."""
+        is_static = [mode == "static" for mode in (self.mode, manifest.labelling.mode)]
+        has_other_dates = is_static[0] != is_static[1] and not train["location"].equals(train["id"])
+        is_resized = self.size and (train[["height", "width"]] != self.size).any(axis=None)
+        scaling = manifest.z_score(manifest.bands)
+        if len(train) and (has_other_dates or is_resized or manifest.has_large_chips):
+            shape = (self.size, self.size) if self.size else None
+            scaling = measure(
+                store, manifest, train, self.size, lambda chip: _resized(chip, shape).numpy()
+            )
+        layers = [manifest.bands.index(band) for band in self.bands]
+        return torch.tensor([scaling.mean, scaling.std])[:, layers]
 
     def plot(
         self, sample: Sample, show_titles: bool = True, suptitle: str | None = None
@@ -131,6 +156,13 @@ class LandsatDataset(Dataset[Sample]):
     def _names(self, label: Tensor) -> str:
         positions = (label > 0.5).nonzero().flatten().tolist() if self.multi_label else [int(label)]
         return "; ".join(self.classes[position] for position in positions)
+
+
+def _resized(chip: Pixels, shape: Sequence[int] | None) -> Tensor:
+    image = torch.from_numpy(chip.astype(np.float32))
+    if shape is None or image.shape[1:] == shape:
+        return image
+    return interpolate(image[None], tuple(shape), mode="bilinear", antialias=True)[0]
 
 
 class EuroSATL(LandsatDataset):

@@ -7,7 +7,7 @@ from typing import Any
 
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.backbones import BUILT_IN, Backbone
-from landsat_bench.errors import BenchError, DamagedError, ServiceError
+from landsat_bench.errors import BenchError, DamagedError
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.run import Run
 from landsat_bench.prepare.seal import seal
@@ -95,6 +95,4 @@ def _embed_all(store: Store, plan: Plan, model: Any) -> list[Exception]:
             )
             # The traceback would keep the model in the device's memory.
             failures.append(error.with_traceback(None))
-    return failures + [
-        ServiceError(backbone.unavailable) for backbone in plan.backbones if backbone.unavailable
-    ]
+    return failures + [backbone.fetch_error for backbone in plan.backbones if backbone.fetch_error]

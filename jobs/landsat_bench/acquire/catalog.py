@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
+from landsat_bench.acquire.trial import Targets
 from landsat_bench.config.catalog_file import (
     local_content,
     open_catalog_file,
 )
-from landsat_bench.domain.arrays import Floats
+from landsat_bench.domain.absence import lacks
+from landsat_bench.domain.arrays import Floats, Integers
 from landsat_bench.domain.rules import Rules
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.errors import InputError
@@ -23,23 +25,32 @@ class Catalog(Protocol):
     ) -> list[Scene]:
         """At least every scene that the rules could choose. The caller filters."""
 
+    def lacks(self, targets: Targets, rules: Rules) -> Integers:
+        """Why each of these samples has no candidate."""
+
 
 class FileCatalog:
-    """The file, and the images on this machine, must be those that the plan's keys were made from."""
+    def __init__(self, scenes: list[Scene]) -> None:
+        self._scenes = scenes
 
-    def __init__(self, plan: Plan) -> None:
+    @classmethod
+    def as_planned(cls, plan: Plan) -> Self:
+        """The file, and the local images, must be those that the plan's keys were made from."""
         location = plan.config.catalog.url
         scenes, sha256 = open_catalog_file(location)
         if sha256 != plan.catalog_sha256:
             raise InputError(f"{location} has changed since the plan was made. Run again.")
-        self._scenes = [
-            replace(scene, content=plan.local_scenes.get(scene.id, "")) for scene in scenes
-        ]
+        return cls(
+            [replace(scene, content=plan.local_scenes.get(scene.id, "")) for scene in scenes]
+        )
 
     def search(
         self, lon: Floats, lat: Floats, first: np.datetime64, last: np.datetime64, rules: Rules
     ) -> list[Scene]:
         return [scene for scene in self._scenes if first <= scene.day <= last]
+
+    def lacks(self, targets: Targets, rules: Rules) -> Integers:
+        return lacks(self._scenes, targets.lon, targets.lat, targets.start, targets.end, rules)
 
 
 def check_unchanged(scenes: Iterable[Scene], bands: Sequence[str]) -> None:

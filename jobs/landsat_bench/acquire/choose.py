@@ -12,14 +12,15 @@ from landsat_bench.acquire.catalog import Catalog
 from landsat_bench.acquire.tiles import all_of
 from landsat_bench.acquire.trial import Targets
 from landsat_bench.acquire.verdicts import Earlier, Outcome
+from landsat_bench.domain.absence import reason
 from landsat_bench.domain.arrays import Indices
 from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.formats.packs import Chip
+from landsat_bench.storage.background import in_background
 
 # One search serves several steps, and a wider one only the samples that are still without a chip.
 LAST_STEP_OF_SEARCH = (1, 4, LAST_STEP)
-NO_CANDIDATE = "no scene within the date and cloud limits"
 ALL_PASSED_OVER = "every candidate was passed over"
 
 # For each of these samples, its chip from this scene, or why there is none.
@@ -54,6 +55,7 @@ class Choice:
         self._try_scene, self._earlier = try_scene, earlier
         self._won: dict[int, tuple[Scene, Chip]] = {}
         self._passed_over: dict[int, dict[str, tuple[Scene, str]]] = defaultdict(dict)
+        self._no_candidate: dict[int, str] = {}
         # The scenes whose files were opened, by id.
         self.opened: dict[str, Scene] = {}
 
@@ -68,10 +70,22 @@ class Choice:
         if row in self._won:
             scene, chip = self._won[row]
             return Outcome(chip, scene, passed_over)
-        reason = ALL_PASSED_OVER if passed_over else NO_CANDIDATE
-        return Outcome(Chip({"status": "missing", "reason": reason}), None, passed_over)
+        why = ALL_PASSED_OVER if passed_over else self._no_candidate[row]
+        return Outcome(Chip({"status": "missing", "reason": why}), None, passed_over)
 
     async def _resolve(self, rows: Indices) -> None:
+        await self._search_and_try(rows)
+        rows = rows[
+            [row not in self._won and row not in self._passed_over for row in rows.tolist()]
+        ]
+        if len(rows):
+            found = await asyncio.wrap_future(
+                in_background(self._catalog.lacks, self._targets[rows], self._rules)
+            )
+            for row, lack in zip(rows.tolist(), found.tolist(), strict=True):
+                self._no_candidate[row] = reason(lack, self._rules)
+
+    async def _search_and_try(self, rows: Indices) -> None:
         listed: dict[str, Scene] = {}
         for last_step in LAST_STEP_OF_SEARCH:
             rows = rows[[row not in self._won for row in rows.tolist()]]
@@ -79,9 +93,8 @@ class Choice:
                 return
             targets = self._targets[rows]
             first, last = self._rules.window(targets.start, targets.end, last_step)
-            found = await asyncio.to_thread(
-                self._catalog.search, targets.lon, targets.lat, first.min(), last.max(), self._rules
-            )
+            asked = (targets.lon, targets.lat, first.min(), last.max(), self._rules)
+            found = await asyncio.wrap_future(in_background(self._catalog.search, *asked))
             # A wider search may list a near scene that the last one left out, so every step is
             # ranked again. What was tried is remembered.
             listed = {scene.id: scene for scene in found} | listed
@@ -113,7 +126,9 @@ class Choice:
         rows = candidates.sample[turn].tolist()
         results: dict[int, Chip | str] = {}
         for row in rows:
-            if row in tried and scene.id in tried[row]:
+            if scene.objection:
+                results[row] = scene.objection
+            elif row in tried and scene.id in tried[row]:
                 results[row] = tried[row][scene.id][1]
             elif row in self._earlier and (known := self._earlier[row].result_for(scene)):
                 results[row] = known

@@ -10,10 +10,25 @@ import aiohttp
 
 from landsat_bench.domain.scenes import USGS_BUCKET
 from landsat_bench.errors import InputError
-from landsat_bench.storage.network import RateLimit, TransientError, check_status, redact, retried
+from landsat_bench.storage.clients import aws_session, proxy_for
+from landsat_bench.storage.network import (
+    RateLimit,
+    check_status,
+    failed_request,
+    redact,
+    retried,
+)
 
 RENEW_SECONDS_EARLY = 300
 IMAGERY_ENV = "LANDSAT_BENCH_IMAGERY_"
+TOKEN_FIX = (
+    "Check PC_SDK_SUBSCRIPTION_KEY, PC_SDK_SAS_URL and the catalogue's `signed_prefix`, and that no"
+    " proxy blocks the request."
+)
+S3_FIX = (
+    "The imagery's AWS credentials must be current, and their own policy must allow s3:GetObject"
+    " and s3:ListBucket on its bucket. Without the second, an absent file is a 403."
+)
 
 
 class SasToken:
@@ -44,13 +59,15 @@ class SasToken:
         headers = {"Ocp-Apim-Subscription-Key": key} if (key := settings.subscription_key) else {}
         await asyncio.sleep(self._rate.delay())
         try:
-            async with self._session.get(url, headers=headers, allow_redirects=False) as reply:
-                check_status(url, reply.status, reply.headers)
+            async with self._session.get(
+                url, headers=headers, allow_redirects=False, proxy=proxy_for(url)
+            ) as reply:
+                check_status(url, reply.status, reply.headers, TOKEN_FIX)
                 answer = await reply.json(content_type=None)
             expiry = datetime.fromisoformat(answer["msft:expiry"]).timestamp()
             self._token = answer["token"]
         except (aiohttp.ClientError, TimeoutError, ValueError, KeyError, TypeError) as error:
-            raise TransientError(f"{redact(url)}: {type(error).__name__}") from None
+            raise failed_request(url, error) from None
         life = max(expiry - time.time(), 2)
         self._renew_at = time.time() + life - min(RENEW_SECONDS_EARLY, life / 2)
 
@@ -59,7 +76,6 @@ class S3Signer:
     """Signs reads of s3:// imagery. The store's endpoint never applies, and its keys never go to AWS."""
 
     def __init__(self) -> None:
-        import boto3
         from botocore.exceptions import BotoCoreError
 
         def setting(name: str) -> str | None:
@@ -77,7 +93,7 @@ class S3Signer:
             f" {IMAGERY_ENV}SECRET_ACCESS_KEY."
         )
         try:
-            session = boto3.Session(**own)
+            session = aws_session(**own)
             self._credentials = session.get_credentials()
             if self._credentials is None:
                 raise InputError(f"This imagery is on S3, and no AWS credentials were found. {fix}")

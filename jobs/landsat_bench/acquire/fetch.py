@@ -2,18 +2,21 @@
 
 import asyncio
 import os
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import aiohttp
 from yarl import URL
 
-from landsat_bench.acquire.credentials import S3Signer, SasToken
+from landsat_bench.acquire.credentials import S3_FIX, TOKEN_FIX, S3Signer, SasToken
 from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.errors import InputError
+from landsat_bench.storage.clients import proxy_for, tls_context, user_agent
 from landsat_bench.storage.network import (
+    REFUSED,
     RateLimit,
     TransientError,
     check_status,
+    failed_request,
     failed_try,
     redact,
     retried_if_needed,
@@ -31,16 +34,15 @@ class Fetcher:
     def __init__(self, catalog: CatalogConfig) -> None:
         silence = timeout_seconds()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=CONNECTIONS),
+            connector=aiohttp.TCPConnector(limit=CONNECTIONS, ssl=tls_context()),
             timeout=aiohttp.ClientTimeout(sock_connect=silence, sock_read=silence),
-            headers={"Accept-Encoding": "identity", "User-Agent": "landsat-bench"},
+            headers={"Accept-Encoding": "identity", "User-Agent": user_agent()},
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=4 << 20,
-            # Looking for a proxy costs a thread switch for each request.
-            trust_env=any(name.lower() in ("http_proxy", "https_proxy") for name in os.environ),
         )
         self._signed_prefix, self._token = catalog.signed_prefix, SasToken(self._session)
         self._rate = RateLimit(catalog.reads_per_second)
+        self._proxy_for = cache(proxy_for)
         self.bytes_read = 0
 
     async def aclose(self) -> None:
@@ -59,6 +61,9 @@ class Fetcher:
         self.bytes_read += len(data)
         return data, length
 
+    async def get_token(self) -> None:
+        await self._token.get()
+
     @cached_property
     def _s3(self) -> S3Signer:
         return S3Signer()
@@ -74,24 +79,26 @@ class Fetcher:
             url = f"{href.partition('?')[0]}?{token}"
         elif not href.startswith(("http://", "https://")):
             raise InputError(f"Cannot read {redact(href)}: imagery must be on http(s):// or s3://.")
-        signed = url != href
+        address = URL(url, encoded=url != href or "?" in url)
+        fix = S3_FIX if headers else TOKEN_FIX if token else REFUSED
         try:
             async with self._session.get(
-                URL(url, encoded=signed or "?" in url),
+                address,
+                proxy=self._proxy_for(f"{address.scheme}://{address.host_port_subcomponent}"),
                 headers={**headers, "Range": f"bytes={start}-{stop - 1}"},
                 allow_redirects=not headers,
             ) as reply:
                 data = await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise TransientError(f"{redact(href)}: {type(error).__name__}") from None
+            raise failed_request(href, error) from None
 
         if reply.status in (404, 410, 416):
             raise BrokenError("is cut short" if reply.status == 416 else "is absent")
         if reply.status == 403 and token:
             self._token.refused(token)
         if reply.status == 400 and headers:  # S3's answer to expired credentials.
-            raise failed_try(href, reply.status, reply.headers)
-        check_status(href, reply.status, reply.headers)
+            raise failed_try(href, reply.status, reply.headers, fix)
+        check_status(href, reply.status, reply.headers, fix)
         if reply.status == 200:
             return data[start:stop], len(data)
         span, _, total = reply.headers.get("Content-Range", "").partition("/")

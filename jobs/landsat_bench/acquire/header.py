@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +41,9 @@ class Header:
     tile_shape: tuple[int, int]
     offsets: tuple[int, ...]
     sizes: tuple[int, ...]
+    # What GDAL's tags declare: the gain and offset, and the value of fill.
+    scale: tuple[float, float]
+    nodata: float
     _decode: Callable[..., Any]
 
     def decode(self, data: bytes | memoryview, tile: int) -> Pixels | None:
@@ -103,8 +107,22 @@ def _parse(file: "_FetchedParts", href: str) -> Header:
         (tile_height, tile_width),
         page.dataoffsets,
         page.databytecounts,
+        _declared_scale(page),
+        float(page.tags.valueof("GDAL_NODATA") or 0),
         page.decode,
     )
+
+
+def _declared_scale(page: tifffile.TiffPage) -> tuple[float, float]:
+    metadata = page.tags.valueof("GDAL_METADATA") or ""
+    items = dict(
+        re.findall(r'<Item name="(SCALE|OFFSET|scale_factor|add_offset)"[^>]*>([^<]+)<', metadata)
+    )
+    gain, offset = (
+        items.get("SCALE") or items.get("scale_factor"),
+        items.get("OFFSET") or items.get("add_offset"),
+    )
+    return float(gain or 1), float(offset or 0)
 
 
 class _NotFetched(BaseException):

@@ -12,16 +12,20 @@ import shapely
 from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
 
+from landsat_bench.acquire.trial import Targets
 from landsat_bench.config.catalog_file import with_absolute_hrefs
 from landsat_bench.config.schema import CatalogConfig
-from landsat_bench.domain.arrays import Floats
-from landsat_bench.domain.rules import Rules
+from landsat_bench.domain.absence import Lack, lacks
+from landsat_bench.domain.arrays import Floats, Integers
+from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.domain.scenes import Scene, parse_items
 from landsat_bench.errors import BenchError, InputError
+from landsat_bench.storage.clients import web_session
 from landsat_bench.storage.network import (
     RateLimit,
     TransientError,
     check_status,
+    failed_request,
     redact,
     retried,
     timeout_seconds,
@@ -53,6 +57,23 @@ class ApiCatalog:
             "eo:cloud_cover": {"lt": rules.most_scene_cloud + 1},
             "platform": {"in": [rules.platform, rules.platform.upper().replace("-", "_")]},
         }
+        return self._search(lon, lat, first, last, query)
+
+    def lacks(self, targets: Targets, rules: Rules) -> Integers:
+        first, last = rules.window(targets.start, targets.end, LAST_STEP)
+        scenes = self._search(targets.lon, targets.lat, first.min(), last.max(), None)
+        found = lacks(scenes, targets.lon, targets.lat, targets.start, targets.end, rules)
+        # Other dates were not asked for, so the place alone cannot be blamed.
+        return np.maximum(found, Lack.DATE.value)
+
+    def _search(
+        self,
+        lon: Floats,
+        lat: Floats,
+        first: np.datetime64,
+        last: np.datetime64,
+        query: dict[str, Any] | None,
+    ) -> list[Scene]:
         while True:
             page_size = self._page_size
             search = ItemSearch(
@@ -101,7 +122,7 @@ class _PoliteIO(StacApiIO):
 
     def __init__(self, per_second: float) -> None:
         super().__init__(max_retries=None)
-        self._rate = RateLimit(per_second)
+        self.session, self._rate = web_session(), RateLimit(per_second)
 
     def read_text(self, source: Any, *args: Any, **kwargs: Any) -> str:
         href = source.href if isinstance(source, pystac.Link) else str(source)
@@ -141,6 +162,6 @@ class _PoliteIO(StacApiIO):
                 method or "GET", href, headers=headers, timeout=timeout_seconds(), **body
             )
         except requests.RequestException as error:
-            raise TransientError(f"{redact(href)}: {type(error).__name__}") from None
+            raise failed_request(href, error) from None
         check_status(href, reply.status_code, reply.headers)
         return reply.content.decode()

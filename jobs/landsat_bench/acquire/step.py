@@ -25,6 +25,7 @@ from landsat_bench.acquire.verdicts import (
     keep_equal_pixels,
     read_earlier,
 )
+from landsat_bench.domain.pixels import RESIZED_SIDE
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.errors import InputError
 from landsat_bench.formats.packs import Chip, Pack, save_pack, verdict_folder
@@ -61,7 +62,8 @@ def acquire(store: Store, plan: Plan, number: int) -> int:
         return 0
     title = f"acquire shard {number + 1}/{len(plan.shards)}"
     with progress(title, sum(pack.samples for pack, _ in missing)) as advance:
-        changed, fetched = _run_in_own_loop(_acquire(store, plan, shard, missing, advance))
+        work = _acquire(store, plan, shard, open_catalog(plan), missing, advance)
+        changed, fetched = run_in_own_loop(work)
     log.info("%s: fetched %.1f MB", title, fetched / 1e6)
     return changed
 
@@ -78,7 +80,7 @@ def survey(store: Store, plan: Plan, number: int) -> int:
         table = pa.concat_tables(part for _, part in batch)
         earlier = read_earlier(store, table, refresh=plan.refresh)
         choice = Choice(Targets.from_table(table), shard.rules, catalog, suppose_it_wins, earlier)
-        outcomes = _run_in_own_loop(choice.run())
+        outcomes = run_in_own_loop(choice.run())
         changed += sum(
             has_changed(outcome.chip, earlier.get(row)) for row, outcome in enumerate(outcomes)
         )
@@ -99,17 +101,17 @@ def missing_packs(store: Store, shard: Shard) -> Batch:
 
 def open_catalog(plan: Plan) -> Catalog:
     if plan.config.catalog.is_file:
-        return FileCatalog(plan)
+        return FileCatalog.as_planned(plan)
     from landsat_bench.acquire.stac_api import ApiCatalog
 
     return ApiCatalog(plan.config.catalog)
 
 
 async def _acquire(
-    store: Store, plan: Plan, shard: Shard, missing: Batch, advance: Advance
+    store: Store, plan: Plan, shard: Shard, catalog: Catalog, missing: Batch, advance: Advance
 ) -> tuple[int, int]:
     """Return the chips that changed, and the bytes that were fetched."""
-    catalog, rules, waiting = open_catalog(plan), shard.rules, batches(missing)
+    rules, waiting = shard.rules, batches(missing)
     loop, open_scenes = asyncio.get_running_loop(), asyncio.Semaphore(SCENES_AT_ONCE)
     asked_api_on = None if plan.config.catalog.is_file else time_of(plan.key).date()
 
@@ -128,7 +130,7 @@ async def _acquire(
             shard.generation,
             chips,
             bands=rules.bands,
-            large=pack.large,
+            copy_side=RESIZED_SIDE if pack.large else None,
         )
         return sum(has_changed(chip, earlier.get(row)) for row, chip in enumerate(chips))
 
@@ -182,7 +184,7 @@ def batches(missing: Batch) -> Iterator[Batch]:
         yield batch
 
 
-def _run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
+def run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
     """A notebook's thread already runs an event loop, so this one gets a thread of its own."""
     loop = new_event_loop()
     task = loop.create_task(work)

@@ -13,8 +13,16 @@ from landsat_bench.acquire.fetch import BrokenError
 from landsat_bench.acquire.header import Grid, Header
 from landsat_bench.acquire.tiles import TileReader, all_of
 from landsat_bench.domain.arrays import Days, Floats, Pixels
-from landsat_bench.domain.bands import QA_BAND
-from landsat_bench.domain.rules import LEAST_VALID, NOT_LISTED, TOO_CLOUDY, TOO_MUCH_FILL, Rules
+from landsat_bench.domain.bands import QA_BAND, SR_BANDS, THERMAL_BAND
+from landsat_bench.domain.product import band_objection
+from landsat_bench.domain.rules import (
+    LEAST_VALID,
+    NOT_LISTED,
+    OTHER_PRODUCT,
+    TOO_CLOUDY,
+    TOO_MUCH_FILL,
+    Rules,
+)
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.formats.packs import Chip
 
@@ -85,7 +93,7 @@ async def try_scene(
     places, positions = boxes.tolist(), inside.tolist()
     lacks_qa = QA_BAND in scene.hrefs and QA_BAND not in headers
     for members, stack in stacks:
-        shares = _shares(stack)
+        shares = _shares(stack, rules.bands)
         won = []
         for row, chip in enumerate(members):
             ratios = {
@@ -123,6 +131,12 @@ async def _open(
         elif band != QA_BAND:
             raise BrokenError(f"{band} {found if isinstance(found, str) else 'is on another grid'}")
     grid = headers[bands[0]].grid
+    for band in bands:
+        sizes, fill = (grid.pixel_width, grid.pixel_height), headers[band].nodata
+        if objection := band_objection(band, "uint16", sizes, *headers[band].scale):
+            raise BrokenError(f"{band} {objection}")
+        if fill > 0:
+            raise BrokenError(f"{band} has {fill:g} for fill{OTHER_PRODUCT}")
     if not (grid.epsg or scene.epsg):
         raise BrokenError("its CRS is unknown")
     return headers, replace(grid, epsg=grid.epsg or scene.epsg)
@@ -142,15 +156,19 @@ def _empty_stacks(boxes: windows.Windows, bands: int) -> list[tuple[list[int], P
     return stacks
 
 
-def _shares(stack: Pixels) -> dict[str, list[float | None]]:
+def _shares(stack: Pixels, bands: tuple[str, ...]) -> dict[str, list[float | None]]:
     def counts(flags: NDArray[Any]) -> list[int]:
         return list(map(np.count_nonzero, flags))  # Many times faster than with an axis.
 
     flat = stack.reshape(*stack.shape[:2], -1)
     qa = flat[:, -1]
     totals = counts(qa & QA_FILL == 0)
+    valid = counts(flat[:, : len(SR_BANDS)].max(axis=1))
+    # Temperature has holes of its own, where emissivity is unknown.
+    thermal = counts(flat[:, bands.index(THERMAL_BAND)]) if THERMAL_BAND in bands else valid
     shares: dict[str, list[float | None]] = {
-        "valid_ratio": [count / flat.shape[2] for count in counts(flat[:, :-1].max(axis=1))]
+        "reflectance_ratio": [count / flat.shape[2] for count in valid],
+        "valid_ratio": [count / flat.shape[2] for count in map(min, valid, thermal)],
     }
     for name, flag in QA_FLAGS.items():
         flagged = counts(qa & (flag | QA_FILL) == flag)
@@ -161,8 +179,10 @@ def _shares(stack: Pixels) -> dict[str, list[float | None]]:
 
 
 def _objection(ratios: dict[str, Any], rules: Rules) -> str | None:
-    if ratios["valid_ratio"] < LEAST_VALID:
+    if ratios["reflectance_ratio"] < LEAST_VALID:
         return TOO_MUCH_FILL
+    if ratios["valid_ratio"] < LEAST_VALID:
+        return f"{THERMAL_BAND} is {TOO_MUCH_FILL}"
     if rules.max_chip_cloud is None:
         return None
     if ratios["cloud_ratio"] is None:

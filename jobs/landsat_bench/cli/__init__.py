@@ -16,6 +16,9 @@ from landsat_bench.errors import BenchError
 from landsat_bench.progress import log
 from landsat_bench.storage.temporary import remove_temporary_folders
 
+# A progress bar hides it.
+SHOW_CURSOR = b"\x1b[?25h\n"
+
 app = typer.Typer(
     help=(
         "Benchmark Landsat foundation models: fetch chips, embed them, fit probes, publish tables."
@@ -56,20 +59,25 @@ def main() -> None:
     # The steps make millions of small objects and few cycles.
     gc.set_threshold(50_000)
     if sys.platform != "win32":
-        _stop_on_sigterm()
+        _stop_on_signals()
     sys.exit(invoke(sys.argv[1:]))
 
 
-def _stop_on_sigterm() -> None:
+def _stop_on_signals() -> None:
     """A container's first process ignores SIGTERM, and a handler would wait for the current C call.
 
     Stopping at once is safe, because every object appears whole or not at all.
     """
+    signals = {signal.SIGTERM}
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # A shell's background jobs ignore it.
+        signals.add(signal.SIGINT)
 
     def wait() -> None:
-        signal.sigwait({signal.SIGTERM})
+        number = signal.sigwait(signals)
         remove_temporary_folders()
-        os._exit(128 + signal.SIGTERM)
+        if sys.stderr.isatty():
+            os.write(sys.stderr.fileno(), SHOW_CURSOR)
+        os._exit(128 + number)
 
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     threading.Thread(target=wait, daemon=True).start()

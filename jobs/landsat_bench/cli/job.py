@@ -143,12 +143,14 @@ def compare(
     seed: int = 0,
 ) -> None:
     """Test whether one backbone beats another, in a config's or a store's latest run."""
-    from landsat_bench.config.file import load_config
+    from landsat_bench.config.file import load_config, validate
+    from landsat_bench.config.schema import Evaluation
     from landsat_bench.manage.compare import compare as paired_tests
-    from landsat_bench.manage.compare import run_to_compare
+    from landsat_bench.manage.compare import notes_of, run_to_compare
     from landsat_bench.readers.runs import named_run
     from landsat_bench.report.text import comparison
 
+    validate(Evaluation, {"seed": seed}, "options")
     store = store_of(target)
     if run:
         found = named_run(store, run, edition)
@@ -156,7 +158,7 @@ def compare(
         config = load_config(target) if is_config(target) else None
         found = run_to_compare(store, config, (first, second), edition)
     log.info("Run %s, edition %s", found.name, found.edition)
-    print(comparison(paired_tests(store, found, first, second, seed)))
+    print(comparison(paired_tests(store, found, first, second, seed), notes_of(store, found)))
 
 
 @app.command()
@@ -175,7 +177,7 @@ def demo_archive(
     from landsat_bench.demo.archive import write_archive
 
     host, _, port = serve.rpartition(":")
-    if serve and not (host and port.isdigit()):
+    if serve and not (host and port.isdecimal() and int(port) < 1 << 16):
         raise InputError(f"--serve {serve!r} is not HOST:PORT.")
     write_archive(folder)
     if serve:

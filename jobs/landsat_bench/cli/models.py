@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from landsat_bench.cli.options import ConfigFile, Names
-from landsat_bench.errors import InputError
+from landsat_bench.cli.options import ConfigFile, Names, Override
+from landsat_bench.errors import InputError, ServiceError
 
 app = typer.Typer()
 
@@ -56,18 +56,37 @@ def backbones() -> None:
 
 
 @app.command()
-def check(config: ConfigFile, backbones: Names = "") -> None:
-    """Try a config's backbones on a few chips, in seconds."""
+def check(
+    config: ConfigFile,
+    backbones: Names = "",
+    store: Override = "",
+    edition: Override = "",
+    datasets: Names = "",
+) -> None:
+    """Try the store, tables, catalogue, imagery, device and backbones, within a minute."""
     from landsat_bench.config.file import load_config
-    from landsat_bench.manage.check import check as try_model
+    from landsat_bench.domain.editions import parse_as_of
+    from landsat_bench.manage.check import check as preflight
 
-    settled = load_config(config, {"backbones": backbones})
-    for entry in settled.backbones:
-        findings = try_model(entry, settled)
+    settled = load_config(
+        config, {"store": store, "edition": edition, "datasets": datasets, "backbones": backbones}
+    )
+    problems = {}
+    for finding in preflight(settled, parse_as_of(None), every_model=bool(backbones)):
+        verdict = f"not tried: {finding.not_tried}." if finding.not_tried else "ok"
         print(
-            f"{entry.name}: ok",
-            *(f"  {name}: {value}" for name, value in findings.items()),
+            f"{finding.subject}: {'FAILED' if finding.problem else verdict}",
+            *(f"  {name}: {value}" for name, value in finding.details.items()),
             sep="\n",
+            flush=True,
+        )
+        if finding.problem:
+            problems[finding.subject] = finding.problem
+    if problems:
+        are_passing = all(isinstance(problem, ServiceError) for problem in problems.values())
+        lines = [f"- {subject}: {problem}" for subject, problem in problems.items()]
+        raise (ServiceError if are_passing else InputError)(
+            "\n".join([f"{len(problems)} of the checks failed.", *lines])
         )
 
 
@@ -78,8 +97,10 @@ def inference_time(
     patch_size: Annotated[int, Option(help="Pixels a side.")] = 224,
 ) -> None:
     """The paper's Equation 1: the time to embed an area."""
-    if not all(value > 0 for value in (images_per_second, area_km2, patch_size)):
-        raise InputError("The throughput, the area and the patch size must be above 0.")
+    if not all(1e-9 <= value <= 1e12 for value in (images_per_second, area_km2, patch_size)):
+        raise InputError(
+            "The throughput, the area and the patch size must be above 0, and at most 1e12."
+        )
     for sensor, metres in SENSOR_METRES.items():
         seconds = area_km2 * 1e6 / (metres**2 * patch_size**2 * images_per_second)
         print(f"{sensor} ({metres} m): {seconds / 3600:,.2f} hours ({seconds:,.0f} s)")

@@ -13,6 +13,13 @@ from landsat_bench.storage.network import redact
 
 Model = TypeVar("Model", bound=BaseModel)
 
+NULLS = ("", "~", "null")
+# Any other key that is null counts as left out. These would then keep a base's, which is not "none".
+NEVER_NULL = {
+    "weights": "Name a file or, to keep them, remove the key. For random weights, use a `factory`.",
+    "scaling": "Write `scaling: none` for raw numbers or, to keep it, remove the key.",
+}
+
 
 class _Loader(yaml.BaseLoader):
     """Leaves all typing to pydantic, so that `name: 007` and `name: no` stay text."""
@@ -26,7 +33,8 @@ class _Loader(yaml.BaseLoader):
                 )
             seen.add(str(key.value))
         mapping = super().construct_mapping(node, deep)
-        return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
+        given = {key: value for key, value in mapping.items() if value not in NULLS}
+        return {key: None for key in mapping if key in NEVER_NULL} | given
 
 
 def load_config(location: str | None, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -45,9 +53,16 @@ def load_config(location: str | None, overrides: Mapping[str, Any] | None = None
 
 
 def parse_config(fields: Mapping[str, Any], source: str, folder: str) -> Config:
-    return validate(Config, fields, source).with_locations(
-        lambda place: files.resolve(place, folder)
-    )
+    config = validate(Config, fields, source)
+    for entry in config.backbones:
+        for key, fix in NEVER_NULL.items():
+            is_null = key in entry.model_fields_set and not getattr(entry, key)
+            if is_null and (entry.built_in or entry.torchgeo):
+                raise InputError(
+                    f"{source}: backbone {entry.name!r} has `{key}: null`, and would still get the"
+                    f" {key} of {entry.built_in or entry.torchgeo}. {fix}"
+                )
+    return config.with_locations(lambda place: files.resolve(place, folder))
 
 
 def validate(model: type[Model], fields: Mapping[str, Any], source: str) -> Model:

@@ -1,7 +1,7 @@
 """The typed configuration. docs/config.md describes every key."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,7 +9,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -123,12 +122,18 @@ class DatasetConfig(Section):
     limit: int | None = Field(default=None, ge=3)
     mode: Mode | None = None
     split: Literal["given", "spatial"] = "given"
-    block_km: PositiveFloat = 50
+    block_km: float | None = Field(default=None, ge=0.03, le=10_000)
+    overlap: Literal["refuse", "allow"] = "refuse"
 
     @property
     def paper_name(self) -> str | None:
         """The paper's dataset that this one is built from."""
         return None if self.samples else self.base or self.name
+
+    @property
+    def has_own_splits(self) -> bool:
+        """The paper's splits are scored as they are."""
+        return self.samples is not None or self.split != "given"
 
     @property
     def side(self) -> int | None:
@@ -216,14 +221,25 @@ def _listed(value: Any) -> Any:
 Listed = BeforeValidator(_listed)
 
 
+def _refuse_repeats(key: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"`{key}` lists {name!r} twice. Remove or rename one.")
+
+
 class Evaluation(Section):
     """How features become scores."""
 
     protocol: Protocol = "paper"
     probes: Annotated[list[Probe], Listed] = Field(default=["knn", "linear"], min_length=1)
     solver: Solver = "newton"
-    seed: NonNegativeInt = 0
+    seed: int = Field(default=0, ge=0, le=2**32 - 1)
     bootstrap: int = Field(default=1000, ge=0, le=100_000)
+
+    @model_validator(mode="after")
+    def _each_probe_once(self) -> Self:
+        _refuse_repeats("probes", self.probes)
+        return self
 
 
 class Config(Evaluation):
@@ -252,14 +268,8 @@ class Config(Evaluation):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for key, names in (
-            ("datasets", [dataset.name for dataset in self.datasets]),
-            ("backbones", [backbone.name for backbone in self.backbones]),
-            ("probes", self.probes),
-        ):
-            for name, count in Counter(names).items():
-                if count > 1:
-                    raise ValueError(f"`{key}` lists {name!r} twice. Remove or rename one.")
+        _refuse_repeats("datasets", [dataset.name for dataset in self.datasets])
+        _refuse_repeats("backbones", [backbone.name for backbone in self.backbones])
         if any(dataset.published for dataset in self.datasets) and (
             self.edition != "paper" or self.max_chip_cloud is not None
         ):

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, SR_BANDS
+from landsat_bench.errors import BenchError, InputError, ServiceError
 from landsat_bench.storage.keys import Record
 
 Family = Literal["zonal", "timm", "dofa", "satlas", "prithvi", "factory", "object"]
@@ -28,6 +29,7 @@ SCALINGS: dict[str, Scaling | None] = {
     ),
     "none": Scaling(mean=[0], std=[1]),
 }
+FETCH_FAULT = ("unavailable", "is_refused")
 
 
 class Backbone(Record):
@@ -50,17 +52,26 @@ class Backbone(Record):
     weights_object: str | None = None
     code_object: str | None = None
     code_sha256: str | None = None
-    # Why the weights could not be fetched. The table then has a hole.
+    # Why the weights could not be fetched, and whether that will last. The table then has a hole.
     unavailable: str | None = None
+    is_refused: bool = False
+    # Whether it reads large chips themselves, because their copy has fewer pixels than its input.
+    reads_native: bool = False
 
     @property
     def needs_statistics(self) -> bool:
         return self.family != "zonal" and self.scaling is None
 
     @property
+    def fetch_error(self) -> BenchError | None:
+        if self.unavailable is None:
+            return None
+        return (InputError if self.is_refused else ServiceError)(self.unavailable)
+
+    @property
     def is_published(self) -> bool:
         """Whether this is a row of the paper's Table 2, unchanged."""
-        fetched = {"weights_object", "unavailable"}
+        fetched = {"weights_object", *FETCH_FAULT}
         return self.name in PAPER_BACKBONES and (
             self.model_dump(exclude=fetched) == BUILT_IN[self.name].model_dump(exclude=fetched)
         )
@@ -94,13 +105,13 @@ def _paper_rows(
     ]
 
 
-def _prithvi(name: str, architecture: str, path: str) -> Backbone:
-    weights = f"{_PRITHVI}-{path}.pt"
+def _prithvi(name: str, architecture: str, model: str, revision: str) -> Backbone:
+    file = f"Prithvi_EO_V{model.replace('.0-', '_')}.pt"
     return Backbone(
         name=name,
         family="prithvi",
         architecture=architecture,
-        weights=weights,
+        weights=f"{_PRITHVI}-{model}@{revision}/{file}",
         bands=SR_BANDS[1:],
         pooling="patch-mean",
     )
@@ -162,9 +173,24 @@ _LEADERBOARD = [
         scaling=Scaling(mean=[4000], std=[16320], clip=(0, 1)),
         input_size=256,
     ),
-    _prithvi("prithvi-eo-1-100m", "prithvi_eo_v1_100", "1.0-100M/Prithvi_EO_V1_100M"),
-    _prithvi("prithvi-eo-2-300m", "prithvi_eo_v2_300", "2.0-300M/Prithvi_EO_V2_300M"),
-    _prithvi("prithvi-eo-2-600m", "prithvi_eo_v2_600", "2.0-600M/Prithvi_EO_V2_600M"),
+    _prithvi(
+        "prithvi-eo-1-100m",
+        "prithvi_eo_v1_100",
+        "1.0-100M",
+        "f3a9ea7a1723621b0aeceb4de993093704d712c5",
+    ),
+    _prithvi(
+        "prithvi-eo-2-300m",
+        "prithvi_eo_v2_300",
+        "2.0-300M",
+        "9eb1b1102806593963daa333bcc491b1c6f8562f",
+    ),
+    _prithvi(
+        "prithvi-eo-2-600m",
+        "prithvi_eo_v2_600",
+        "2.0-600M",
+        "2a5cf6cedea1c0b31734021e2a5ac90082825414",
+    ),
 ]
 
 BUILT_IN = {backbone.name: backbone for backbone in (*_PAPER, *_LEADERBOARD)}

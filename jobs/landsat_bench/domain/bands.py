@@ -19,3 +19,12 @@ MICROMETRES = dict(
 
 PIXEL_METRES = 30
 REFLECTANCE_GAIN, REFLECTANCE_OFFSET = 2.75e-5, -0.2
+KELVIN_GAIN, KELVIN_OFFSET = 0.00341802, 149.0
+# The atmosphere barely touches this band, so no ground is corrected far below 0, which is 7273.
+HAZE_FREE_BAND, DARKEST_NUMBER = "SR_B7", 6000
+
+
+def gain_and_offset(band: str) -> tuple[float, float]:
+    if band == THERMAL_BAND:
+        return KELVIN_GAIN, KELVIN_OFFSET
+    return REFLECTANCE_GAIN, REFLECTANCE_OFFSET

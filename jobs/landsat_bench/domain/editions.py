@@ -14,14 +14,24 @@ Edition = Literal["paper", "landsat-9"]
 PLATFORMS: dict[Edition, str] = {"paper": "landsat-8", "landsat-9": "landsat-9"}
 # 30 days for the search window and 14 for the catalogue's lag.
 SETTLING = timedelta(days=44)
+# The day of each satellite's first scenes.
+FIRST_DAYS: dict[Edition, date] = {"paper": date(2013, 3, 18), "landsat-9": date(2021, 10, 31)}
+# A date outside these is a slip of the pen.
+FIRST_YEAR, LAST_YEAR = 1972, 2100
+# Dates this close in one year may get one scene.
+SAME_SEASON_DAYS = 30
+YEAR_DAYS = 365.25
 
 
 def parse_as_of(when: date | str | None) -> date:
     """A date, or a timestamp such as a CronWorkflow's scheduled time. Empty means today."""
     try:
-        return datetime.fromisoformat(str(when)).date() if when else datetime.now(UTC).date()
+        day = datetime.fromisoformat(str(when)).date() if when else datetime.now(UTC).date()
     except ValueError:
         raise InputError(f"--as-of {when!r} is not a date. Write YYYY-MM-DD.") from None
+    if not FIRST_YEAR <= day.year <= LAST_YEAR:
+        raise InputError(f"--as-of {day} is outside the years {FIRST_YEAR} to {LAST_YEAR}.")
+    return day
 
 
 def last_settled_month(as_of: date) -> np.datetime64:
@@ -40,6 +50,16 @@ def target_dates(edition: Edition, as_of: date, start: Days, end: Days) -> tuple
         return start, end
     years = (last_settled_month(as_of) - end.astype("datetime64[M]")).astype(np.int64) // 12
     return _add_years(start, years), _add_years(end, years)
+
+
+def become_one_date(
+    start: Days, end: Days, other_start: Days, other_end: Days
+) -> NDArray[np.bool_]:
+    """Whether two times are one season in different years, whichever month's edition moves them."""
+    between_middles = ((start - other_start) + (end - other_end)).astype(np.int64) / 2
+    years = np.round(between_middles / YEAR_DAYS)
+    reach = ((end - start) + (other_end - other_start)).astype(np.int64) / 2 + SAME_SEASON_DAYS
+    return np.asarray((years != 0) & (np.abs(between_middles - years * YEAR_DAYS) <= reach))
 
 
 def _add_years(days: Days, years: NDArray[np.int64]) -> Days:

@@ -19,9 +19,9 @@ FINGERPRINT_PART = 12
 # Raise one whenever its code would give another result for the same inputs.
 REVISIONS = {
     "source": 1,  # Reading the paper's datasets into tables.
-    "samples": 1,  # Reading users' tables, subsets and splits.
+    "samples": 2,  # Reading users' tables, subsets and splits.
     "chips": 1,  # The scene rules, the tile reader and the 224 px copy.
-    "manifest": 1,  # What is counted, and the band statistics.
+    "manifest": 2,  # What is counted, and the band statistics.
     "zonal": 1,
     "network": 1,  # Loading, preprocessing and pooling.
     "inputs": 1,  # From features to the probes' inputs, and the baselines.
@@ -31,7 +31,7 @@ REVISIONS = {
     "metrics": 1,
     "curves": 1,
     "drift": 1,
-    "report": 1,
+    "report": 2,
 }
 
 
@@ -90,6 +90,7 @@ def model(backbone: Backbone, precision: Precision) -> str:
         bands=backbone.bands,
         scaling=scaling and (scaling.mean, scaling.std, scaling.clip),
         input_size=backbone.input_size,
+        reads_native=backbone.reads_native or None,
         pooling=backbone.pooling,
         precision=precision,
     )

@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from landsat_bench.domain.arrays import Truth
+from landsat_bench.domain.arrays import Integers, Truth
 from landsat_bench.storage.keys import Record
 
 if TYPE_CHECKING:
@@ -26,11 +28,49 @@ class Labelling(Record):
     # The paper's dataset that these samples and splits are, in full.
     same_as: str | None = None
     notes: tuple[str, ...] = ()
+    # Whether a class counts even where no scored sample has it, as in the paper's datasets.
+    fixed_classes: bool = False
+    # The side of a spatial split's squares.
+    block_km: float | None = None
+    # The share of `val` and of `test` that overlaps `train`. Empty where places are unknown.
+    overlap: dict[str, float] = {}  # noqa: RUF012  # pydantic copies a default.
 
 
 def is_scored(table: "pd.DataFrame", labelling: Labelling) -> "pd.Series[bool]":
     """The samples that count in their split, whether or not they have a chip."""
     return table["split"].notna() & (table["primary"] | (labelling.mode != "static"))
+
+
+def scored_rows(table: pa.Table, labelling: Labelling) -> pa.Table:
+    """The same samples, but without those that are known to have no chip."""
+    wanted = pc.field("split").is_valid()
+    if labelling.mode == "static":
+        wanted &= pc.field("primary")
+    if "status" in table.column_names:
+        wanted &= pc.field("status") == "ok"
+    return table.filter(wanted)
+
+
+def with_primaries(table: pa.Table) -> pa.Table:
+    """Give each location one primary date, which has a split and a chip if any of its dates has.
+
+    Among those it is the one that was primary before, or else the earliest.
+    """
+    if table["location"].equals(table["id"]):
+        return table
+    preferences = [table["start"].to_numpy(), ~table["primary"].to_numpy()]
+    if "status" in table.column_names:
+        preferences.append(pc.not_equal(table["status"], "ok").to_numpy())
+    order = np.lexsort([*preferences, table["split"].is_null().to_numpy()])
+    firsts = np.unique(codes_of(table["location"])[order], return_index=True)[1]
+    primary = np.zeros(len(table), bool)
+    primary[order[firsts]] = True
+    return table.set_column(table.column_names.index("primary"), "primary", [primary])
+
+
+def codes_of(column: pa.ChunkedArray) -> Integers:
+    """A number for each distinct value, in the order in which they first occur."""
+    return np.asarray(column.combine_chunks().dictionary_encode().indices, np.int64)
 
 
 def label_matrix(labels: "pd.Series", classes: int) -> Truth:

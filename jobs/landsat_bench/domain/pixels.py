@@ -13,27 +13,27 @@ LARGE_CHIP = 448
 RESIZED_SIDE = 224
 
 
-def resize(chip: Pixels) -> Pixels:
+def resize(chip: Pixels, side: int = RESIZED_SIDE) -> Pixels:
     """Bilinear with antialiasing, as in torch, which this step does not have."""
     bands, height, width = chip.shape
-    shorter = np.empty((bands, RESIZED_SIDE, width), np.float32)
-    for outputs, inputs, weights in _filter(height):
+    shorter = np.empty((bands, side, width), np.float32)
+    for outputs, inputs, weights in _filter(height, side):
         shorter[:, outputs] = weights @ chip[:, inputs].astype(np.float32)
-    resized = np.empty((bands, RESIZED_SIDE, RESIZED_SIDE), np.float32)
-    for outputs, inputs, weights in _filter(width):
+    resized = np.empty((bands, side, side), np.float32)
+    for outputs, inputs, weights in _filter(width, side):
         resized[:, :, outputs] = shorter[:, :, inputs] @ weights.T
     return np.asarray(np.rint(resized, out=resized), np.uint16)
 
 
 @lru_cache(512)
-def _filter(size: int) -> list[tuple[slice, slice, NDArray[np.float32]]]:
+def _filter(size: int, side: int) -> list[tuple[slice, slice, NDArray[np.float32]]]:
     """The triangle filter's matrix, as the small blocks along its diagonal."""
-    scale = size / RESIZED_SIDE
-    centres = (np.arange(RESIZED_SIDE) + 0.5) * scale
+    scale = size / side
+    centres = (np.arange(side) + 0.5) * scale
     matrix = np.maximum(1 - np.abs(np.arange(size) + 0.5 - centres[:, None]) / max(scale, 1), 0)
     matrix = (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
     blocks = []
-    for outputs in (slice(first, first + 8) for first in range(0, RESIZED_SIDE, 8)):
+    for outputs in (slice(first, first + 8) for first in range(0, side, 8)):
         first, last = np.flatnonzero(matrix[outputs].any(axis=0))[[0, -1]]
         blocks.append((outputs, slice(first, last + 1), matrix[outputs, first : last + 1].copy()))
     return blocks

@@ -11,3 +11,7 @@ TUNED_K = (1, 3, 5, 10, 20, 50)
 TUNED_C = tuple(10 ** (half / 2) for half in range(-10, 7))
 # The shares of the train split in a label-efficiency curve.
 FRACTIONS = (0.01, 0.05, 0.1, 0.25, 1.0)
+
+
+def scored_splits(protocol: Protocol) -> list[str]:
+    return ["train", "val", "test"] if protocol == "tuned" else ["train", "test"]

@@ -21,11 +21,12 @@ PUBLICATION_DAYS = 14
 TOO_MUCH_FILL = f"under {LEAST_VALID:.0%} valid"
 TOO_CLOUDY = "the chip is too cloudy"
 NOT_LISTED = "is not listed"
+OTHER_PRODUCT = ", unlike Collection 2 Level-2"
 
 
 def is_firm(objection: str) -> bool:
     """Whether an objection to a scene is a fact about it, and cannot be a passing fault."""
-    return objection in (TOO_MUCH_FILL, TOO_CLOUDY) or objection.endswith(NOT_LISTED)
+    return objection.endswith((TOO_MUCH_FILL, TOO_CLOUDY, NOT_LISTED, OTHER_PRODUCT))
 
 
 class Rules(Record):

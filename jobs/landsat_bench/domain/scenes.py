@@ -14,6 +14,7 @@ from shapely.geometry import mapping, shape
 
 from landsat_bench.domain.bands import ASSET_KEYS, THERMAL_BAND
 from landsat_bench.domain.identity import FINGERPRINT_PART
+from landsat_bench.domain.product import item_objection
 from landsat_bench.errors import InputError
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
@@ -38,6 +39,8 @@ class Scene:
     updated: str = ""
     # The digest of the files that are on this machine, if there are any.
     content: str = ""
+    # Why the item is of another product, if it is.
+    objection: str = ""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -49,7 +52,7 @@ class Scene:
             for part in (
                 self.id,
                 [sorted(self.hrefs), places, self.product_id, self.epsg],
-                [self.updated, self.content],
+                [self.updated, self.content + self.objection],
             )
         )
 
@@ -120,16 +123,22 @@ def parse_item(item: Item) -> Scene:
     platform = properties.get("platform") or properties.get("eo:platform") or ""
     cloud = properties.get("eo:cloud_cover")
     code = properties.get("proj:epsg") or (properties.get("proj:code") or "").removeprefix("EPSG:")
+    assets = {
+        band: asset
+        for band, key in ASSET_KEYS.items()
+        if (asset := next(filter(None, map(item["assets"].get, (key, band, f"{band}.TIF"))), None))
+    }
     return Scene(
         id=item["id"],
         platform=re.sub("[_ ]", "-", platform.lower()),
         acquired=acquired.astimezone(UTC) if acquired.tzinfo else acquired.replace(tzinfo=UTC),
         cloud=float(cloud) if cloud is not None and cloud >= 0 else None,
         geometry=shapely.force_2d(shape(item["geometry"])),
-        hrefs=_hrefs(item["assets"]),
+        hrefs=_hrefs(assets),
         epsg=int(code) if str(code).isdigit() else None,
         simulated=bool(properties.get(SIMULATED)),
         updated=_updated(item),
+        objection=item_objection(item, assets),
     )
 
 
@@ -140,11 +149,7 @@ def _updated(item: Item) -> str:
 
 
 def _hrefs(assets: dict[str, Any]) -> dict[str, str]:
-    hrefs = {
-        band: str(asset["href"])
-        for band, key in ASSET_KEYS.items()
-        if (asset := assets.get(key) or assets.get(band) or assets.get(f"{band}.TIF"))
-    }
+    hrefs = {band: str(asset["href"]) for band, asset in assets.items()}
     red = hrefs.get("SR_B4", "")
     if red.startswith(LANDSATLOOK):
         # LandsatLook lists the thermal band in another collection, and its web links need a login.
@@ -155,7 +160,7 @@ def _hrefs(assets: dict[str, Any]) -> dict[str, str]:
 
 
 def parse_items(items: Iterable[Item], source: str) -> list[Scene]:
-    """One scene an id, in the order of ids. Of two processings, the later is kept."""
+    """One scene an id, in the order of ids. Of two Level-2 processings, the later is kept."""
     scenes = []
     for number, item in enumerate(items, 1):
         try:
@@ -172,6 +177,12 @@ def parse_items(items: Iterable[Item], source: str) -> list[Scene]:
                 f"a geometry and assets ({type(error).__name__}: {error})."
             ) from None
     scenes.sort(
-        key=lambda scene: (scene.id, scene.product_id, -(scene.cloud or 0), str(scene.hrefs))
+        key=lambda scene: (
+            scene.id,
+            not scene.objection,
+            scene.product_id,
+            -(scene.cloud or 0),
+            str(scene.hrefs),
+        )
     )
     return list({scene.id: scene for scene in scenes}.values())

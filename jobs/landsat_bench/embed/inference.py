@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.arrays import Features, Pixels
 from landsat_bench.domain.backbones import Backbone
+from landsat_bench.embed.device import pick_device
 from landsat_bench.embed.preprocess import Preprocess, pool
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.errors import BenchError, InputError
@@ -19,20 +20,6 @@ BATCH_SIZES = {"cpu": 4, "mps": 64, "cuda": 512}
 # `auto` keeps half precision if it moves features by less than this share of their spread.
 HALF_PRECISION_ERROR = 0.01
 TRIAL_CHIPS = 32
-
-
-def pick_device(name: str) -> torch.device:
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    device = torch.device(
-        next(kind for kind in present if present[kind]) if name == "auto" else name
-    )
-    if not present[device.type] or (device.index or 0) >= max(torch.cuda.device_count(), 1):
-        raise InputError(f"There is no {name} device here. Set `device: auto`.")
-    return device
 
 
 def _exact_cudnn() -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landsat_bench.domain.arrays import Hashes, Pixels
-from landsat_bench.domain.backbones import Backbone
+from landsat_bench.domain.backbones import FETCH_FAULT, Backbone
 from landsat_bench.embed.encoder import Encoder, Stacks, check_finite, encode, make_encoder, stacked
 from landsat_bench.errors import BenchError, InputError
 from landsat_bench.formats.chip_keys import first_positions
@@ -42,6 +42,10 @@ def embed(store: Store, plan: Plan, job: int, *, model: Any = None) -> None:
     dataset, backbone = plan.jobs[job]
     if backbone.unavailable:
         raise BenchError(f"{backbone.name} has no weights: {backbone.unavailable}")
+    if backbone.family != "zonal":
+        from landsat_bench.embed.device import pick_device
+
+        pick_device(plan.config.device)  # Before any chip or weight is read.
     manifests = Sealed.require(store, plan).load_manifests(store, dataset)
     backbone, config = scaled(backbone, manifests), plan.config
 
@@ -84,7 +88,7 @@ def _embed(
     advance: Advance,
 ) -> list[str]:
     """Reading the next group and writing the last one both overlap this one's compute."""
-    about = backbone.model_dump(mode="json", exclude={"name", "weights", "unavailable"})
+    about = backbone.model_dump(mode="json", exclude={"name", "weights", *FETCH_FAULT})
     written: list[Future[str]] = []
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         upcoming: Future[Group | None] = reader.submit(next, groups, None)
@@ -118,7 +122,7 @@ def _groups(
     packs, firsts, counts = np.unique(
         table["pack"].to_numpy(), return_index=True, return_counts=True
     )
-    names = [manifest.packs[pack].model_input for pack in packs]
+    names = [manifest.packs[pack].model_input(native=backbone.reads_native) for pack in packs]
     sizes = {
         entry.name: entry.size for folder in ("chips", "resized") for entry in store.entries(folder)
     }

@@ -1,4 +1,4 @@
-"""The pixels of a pack: its native chips, and a 224 px copy of large ones."""
+"""The pixels of a pack: its native chips, and a resized copy of large or published ones."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -46,9 +46,8 @@ class ChipFiles(Record):
     chips: str
     resized: str | None
 
-    @property
-    def model_input(self) -> str:
-        return self.resized or self.chips
+    def model_input(self, *, native: bool = False) -> str:
+        return self.chips if native else self.resized or self.chips
 
     @property
     def names(self) -> list[str]:

@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+from pydantic import Field
 
 from landsat_bench.domain.arrays import Hashes
 from landsat_bench.domain.backbones import Scaling
@@ -43,6 +44,14 @@ class Manifest(Document):
     train_mean: list[float]
     train_std: list[float]
     simulated: bool
+    # By scene, the chips whose numbers cannot be those of Collection 2.
+    unscaled: dict[str, int] = Field(default_factory=dict)
+    # The side that published chips are resized to for every method.
+    copy_side: int | None = None
+
+    @property
+    def has_large_chips(self) -> bool:
+        return not self.copy_side and any(pack.resized for pack in self.packs)
 
     @property
     def names(self) -> list[str]:

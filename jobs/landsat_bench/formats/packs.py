@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from landsat_bench.domain.arrays import Indices, Integers, Pixels
-from landsat_bench.domain.pixels import RESIZED_SIDE, moments, resize
+from landsat_bench.domain.pixels import moments, resize
 from landsat_bench.formats.chips import PROVENANCE, save_pixels
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import Record, derived_key, make_key, short_hash
@@ -75,11 +75,15 @@ def save_pack(
     chips: Sequence[Chip],
     *,
     bands: Sequence[str],
-    large: bool,
+    copy_side: int | None,
 ) -> None:
-    """Write a pack. It counts as stored only once its verdicts, written last, are there."""
-    native = [chip.pixels for chip in chips]
-    inputs = [None if chip is None else resize(chip) for chip in native] if large else native
+    """Write a pack. It counts as stored only once its verdicts, written last, are there.
+
+    With `copy_side`, each chip also gets a copy of that size, which is what the models read.
+    """
+    inputs = native = [chip.pixels for chip in chips]
+    if copy_side:
+        inputs = [None if chip is None else resize(chip, copy_side) for chip in native]
     sums = moments(inputs, len(bands))
     facts = [chip.facts for chip in chips]
     for row, chip in enumerate(chips):
@@ -90,7 +94,7 @@ def save_pack(
     provenance = pa.Table.from_pylist(facts, PROVENANCE)
     if fresh := [row for row, chip in enumerate(native) if chip is not None]:
         pixels = [chip for chip in native if chip is not None]
-        copies = [chip for chip in inputs if chip is not None] if large else None
+        copies = [chip for chip in inputs if chip is not None] if copy_side else None
         places = _save_chips(store, provenance.take(fresh), pixels, copies, bands)
         for row, place in zip(fresh, places, strict=True):
             facts[row].update(place)
@@ -118,22 +122,20 @@ def _save_chips(
     chips = save_pixels(store, "chips", make_key(contents), provenance, pixels, bands)
     resized = None
     if copies:
-        sides = [RESIZED_SIDE] * len(copies)
+        sides = [copy.shape[1] for copy in copies]
         sizes = pa.table({"id": provenance["id"], "height": sides, "width": sides})
         resized = save_pixels(store, "resized", derived_key(chips), sizes, copies, bands)
         # Models read the copy, so it is part of the content.
-        contents = [
-            content ^ _content(copy) for content, copy in zip(contents, copies, strict=True)
-        ]
+        contents = [_content(copy, content) for content, copy in zip(contents, copies, strict=True)]
     return [
         {"content": content, "chips": chips, "resized": resized, "row": row}
         for row, content in enumerate(contents)
     ]
 
 
-def _content(chip: Pixels) -> int:
+def _content(chip: Pixels, seed: int = 0) -> int:
     _, height, width = chip.shape
-    return short_hash(np.ascontiguousarray(chip).data, height << 32 | width)
+    return short_hash(np.ascontiguousarray(chip).data, seed ^ (height << 32 | width))
 
 
 def read_verdicts(

@@ -45,6 +45,7 @@ class PlannedDataset(Record):
     labelling: Labelling
     chip_size: int | None
     published: bool
+    has_own_splits: bool = False
     chips: ChipKeys
     # In a later edition: the paper's, for input statistics and for drift.
     paper_chips: ChipKeys | None = None

@@ -1,86 +1,258 @@
-"""`check`: a new model on a few chips, before any long run depends on it."""
+"""`check`: all that a run needs, tried within a minute, with every problem reported at once."""
 
+import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from landsat_bench.config.schema import BackboneConfig, Config
-from landsat_bench.demo.landscape import example_chips
-from landsat_bench.domain.arrays import Pixels
-from landsat_bench.domain.backbones import Scaling
-from landsat_bench.embed.encoder import check_finite, encode, make_encoder, stacked
+from landsat_bench.acquire import first_chip
+from landsat_bench.acquire.catalog import Catalog, FileCatalog
+from landsat_bench.acquire.stac_api import ApiCatalog
+from landsat_bench.acquire.trial import Targets
+from landsat_bench.config.catalog_file import open_catalog_file
+from landsat_bench.config.schema import PLANETARY_CONTAINER, BackboneConfig, Config, DatasetConfig
+from landsat_bench.domain.backbones import Backbone
+from landsat_bench.domain.editions import target_dates
+from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import BenchError, InputError, ServiceError
-from landsat_bench.prepare import backbones
-from landsat_bench.readers.chips import model_inputs, with_chips
-from landsat_bench.readers.runs import find_dataset
-from landsat_bench.reduce.task import is_collapsed
-from landsat_bench.storage.objects import open_store
+from landsat_bench.formats.chip_keys import read_targets
+from landsat_bench.manage.check_model import try_model
+from landsat_bench.prepare import backbones, sources
+from landsat_bench.prepare.tables import checked_samples
+from landsat_bench.storage import files, objects
+from landsat_bench.storage.background import in_background
+from landsat_bench.storage.network import in_a_hurry
 from landsat_bench.storage.store import Store
+from landsat_bench.storage.temporary import temporary_folder
 
-CHIPS = 16
-# Scaled inputs beyond this are nearly always digital numbers that missed their scaling.
-PLAUSIBLE_INPUT = 50
+# Seconds after which no answer is waited for, and no model is started.
+ANSWERS_BY, MODELS_BY = 50, 35
+SAMPLES_TRIED = 4
+# Where a config has no table of its own: a place and a season of EuroSAT's.
+USUAL_PLACE, USUAL_DAYS = (8.5, 49.0), ("2018-03-01", "2018-08-31")
 
 
-def check(entry: BackboneConfig, config: Config) -> dict[str, str]:
-    backbone = backbones.define(entry, config)
-    store = open_store(config.store, create=True)
-    backbone = backbones.fetch(backbone, store)
-    if backbone.unavailable:
-        raise ServiceError(backbone.unavailable)
-    origin, chips = _chips(store, config)
-    values = np.concatenate([chip.reshape(len(chip), -1) for chip in chips], axis=1)[
-        [config.bands.index(band) for band in backbone.bands]
-    ]
-    scaling = backbone.scaling or Scaling(
-        mean=values.mean(axis=1).tolist(), std=np.maximum(values.std(axis=1), 1).tolist()
-    )
-    encoder = make_encoder(backbone.model_copy(update={"scaling": scaling}), store, config)
-    features = encode(encoder, stacked(chips, backbone, config.bands), lambda _: None)
-    check_finite(features, [f"chip {number}" for number in range(len(chips))], backbone)
-    started = time.perf_counter()
-    # Fewer chips, so that each has other neighbours in its batch.
-    again = encode(encoder, stacked(chips[1::2], backbone, config.bands), lambda _: None)
-    rate = len(again) / (time.perf_counter() - started)
-    if is_collapsed(features):
-        raise InputError(
-            f"Backbone {backbone.name!r} gives nearly the same features for every chip. Check its"
-            " weights and `scaling`."
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    problem: Exception | None = None
+    details: dict[str, str] = field(default_factory=dict)
+    # Why there is no answer, where that is no fault.
+    not_tried: str = ""
+
+
+def check(config: Config, as_of: date, *, every_model: bool) -> Iterator[Finding]:
+    """With `every_model`, the models are tried however long that takes."""
+    with in_a_hurry(), ExitStack() as stack:
+        yield from _Preflight(config, as_of, stack).findings(every_model=every_model)
+
+
+class _Preflight:
+    """Whatever waits for a server runs side by side. The models run here, one after another."""
+
+    def __init__(self, config: Config, as_of: date, stack: ExitStack) -> None:
+        self._config, self._as_of, self._started = config, as_of, time.monotonic()
+        self._rules = Rules(
+            edition=config.edition,
+            bands=config.bands,
+            chip_size=first_chip.SIDE,
+            max_chip_cloud=config.max_chip_cloud,
         )
-    if np.linalg.norm(again - features[1::2]) > 0.01 * np.linalg.norm(features):
-        raise InputError(
-            f"Backbone {backbone.name!r} gives a chip other features in another batch. Turn off its"
-            " randomness and batch statistics."
-        )
-    scaled = np.clip((values.T - scaling.mean) / scaling.std, *(scaling.clip or (-np.inf, np.inf)))
-    doubt = " (very large: is `scaling` right?)" if np.abs(scaled).mean() > PLAUSIBLE_INPUT else ""
-    network = {
-        "input": (
-            f"{backbone.input_size} px, values from {scaled.min():.2f} to {scaled.max():.2f}{doubt}"
-        ),
-        "pooling": backbone.pooling,
-    }
-    return {
-        "chips": f"{len(chips)} {origin}",
-        "bands": ", ".join(backbone.bands),
-        "weights": f"all loaded from {backbone.weights}" if backbone.weights else "none loaded",
-        **({} if backbone.family == "zonal" else network),
-        "features": f"{features.shape[1]}, finite, repeatable and not collapsed",
-        "speed": f"{rate:.0f} chips/s on {encoder.ran['device']}",
-    }
+        self._written = in_background(_try_store, config.store)
+        self._spare = Store(str(stack.enter_context(temporary_folder())))
+        self._tables = {
+            dataset.name: in_background(self._table, dataset)
+            for dataset in config.datasets
+            if dataset.samples
+        }
 
-
-def _chips(store: Store, config: Config) -> tuple[str, Sequence[Pixels]]:
-    for dataset in config.datasets:
-        try:
-            manifest = find_dataset(store, dataset.name, config.edition, None)[1].load_manifest(
-                store
+    def findings(self, *, every_model: bool) -> Iterator[Finding]:
+        config = self._config
+        answers: dict[str, Future[Any]] = {"store": self._written}
+        for dataset in config.datasets:
+            answers[f"dataset {dataset.name}"] = self._tables.get(dataset.name) or in_background(
+                self._ask_for_source, dataset
             )
-        except BenchError:
-            continue
-        table = with_chips(manifest.read(store, ["status", "split", "pack", "row"]), None)
-        if manifest.bands == config.bands and len(table) >= CHIPS:
-            chips = model_inputs(store, manifest, table.sample(CHIPS, random_state=0))
-            return f"from {dataset.name}", list(chips.values())
-    return "simulated, as the store holds none yet", example_chips(CHIPS, len(config.bands))
+        if not all(dataset.published for dataset in config.datasets):
+            answers |= self._ask_for_imagery()
+        # The user's own models come first: they are the likeliest to be wrong.
+        entries = sorted(config.backbones, key=lambda entry: not (entry.weights or entry.factory))
+        asked = [in_background(self._ask_for_weights, entry) for entry in entries]
+
+        device = _attempt("device", partial(_try_device, config))
+        yield device
+        for entry, backbone in zip(entries, asked, strict=True):
+            yield self._model(
+                entry, backbone, is_device_ok=not device.problem, every_model=every_model
+            )
+        for subject, answer in answers.items():
+            yield self._finding(subject, answer)
+
+    def _finding(self, subject: str, answer: Future[Any]) -> Finding:
+        if not wait([answer], self._left(ANSWERS_BY)).done:
+            return Finding(
+                subject,
+                ServiceError(f"No answer in {ANSWERS_BY} s. Check the connection, or try later."),
+            )
+        if isinstance(error := answer.exception(), _NotReached):
+            return Finding(subject, not_tried=str(error))
+        return _attempt(
+            subject, lambda: found if isinstance(found := answer.result(), dict) else {}
+        )
+
+    def _left(self, seconds: float) -> float:
+        return max(self._started + seconds - time.monotonic(), 0)
+
+    @property
+    def _store(self) -> Store:
+        """The config's, or else a stand-in, so that its fault hides no other."""
+        if wait([self._written], self._left(ANSWERS_BY / 2)).done and not self._written.exception():
+            return self._written.result()
+        return self._spare
+
+    def _table(self, dataset: DatasetConfig) -> pa.Table:
+        store = self._store
+        samples, _ = checked_samples(store, dataset, self._config, self._as_of, needs_paper=False)
+        return read_targets(store, samples, self._rules, self._as_of)
+
+    def _ask_for_source(self, dataset: DatasetConfig) -> None:
+        answers = [
+            in_background(files.ask_for, place)
+            for place in sources.files_to_read(self._store, dataset)
+        ]
+        errors = [error for answer in answers if (error := answer.exception())]
+        if errors:
+            kind = (
+                InputError
+                if any(isinstance(error, InputError) for error in errors)
+                else ServiceError
+            )
+            raise kind(
+                "\n".join(
+                    [
+                        *map(str, errors),
+                        "If you have these files, name them as `source` and `splits`.",
+                    ]
+                )
+            )
+
+    def _ask_for_imagery(self) -> dict[str, Future[Any]]:
+        catalog = self._config.catalog
+        search = in_background(self._search)
+
+        def read() -> dict[str, str]:
+            if search.exception():
+                raise _NotReached("it needs the catalogue")
+            if not search.result():
+                raise _NotReached("the search needs a sound table of your own, to find a scene")
+            scene = first_chip.read_one(catalog, search.result(), self._rules)
+            return {"read": f"a tile of each band of {scene.id}"}
+
+        answers: dict[str, Future[Any]] = {"catalogue": search}
+        # Elsewhere, reading a tile gets a token if one is needed.
+        if (
+            catalog.public_name == "planetary-computer"
+            or catalog.signed_prefix != PLANETARY_CONTAINER
+        ):
+            answers["token"] = in_background(first_chip.get_token, catalog)
+        return answers | {"imagery": in_background(read)}
+
+    def _search(self) -> list[first_chip.Trial]:
+        config, rules = self._config.catalog, self._rules
+        scenes = open_catalog_file(config.url)[0] if config.is_file else []
+        catalog: Catalog = FileCatalog(scenes) if config.is_file else ApiCatalog(config)
+        for table in self._tables.values():
+            if not table.exception():
+                return first_chip.search_once(catalog, _a_few(table.result()), rules)
+        # With no table to go by, any place will do that the catalogue may have.
+        if admitted := [scene for scene in scenes if rules.admits(scene.platform, scene.cloud)]:
+            (lon, lat), days = admitted[0].footprint.centroid.coords[0], [admitted[0].day] * 2
+            start, end = np.array(days)[:, None]
+        else:
+            (lon, lat), season = USUAL_PLACE, np.array(USUAL_DAYS, "datetime64[D]")[:, None]
+            start, end = target_dates(rules.edition, self._as_of, *season)
+        target = Targets(np.array([lon]), np.array([lat]), start, end, np.full(1, None))
+        return first_chip.search_once(
+            catalog, target, rules, may_be_empty=not (config.public_name or config.is_file)
+        )
+
+    def _ask_for_weights(self, entry: BackboneConfig) -> Backbone:
+        backbone = backbones.define(entry, self._config)
+        if backbone.weights and not backbones.held_copy(self._store, "weights", backbone.weights):
+            files.ask_for(backbone.weights)
+        return backbone
+
+    def _model(
+        self,
+        entry: BackboneConfig,
+        asked: Future[Backbone],
+        *,
+        is_device_ok: bool,
+        every_model: bool,
+    ) -> Finding:
+        if (finding := self._finding(entry.name, asked)).problem:
+            return finding
+        late = Finding(
+            entry.name,
+            not_tried=f"its weights are there, but time ran out. Add `--backbones {entry.name}`",
+        )
+        if not (every_model or self._left(MODELS_BY)):
+            return late
+        store = self._store
+        fetched = in_background(backbones.fetch, asked.result(), store)
+        if not wait([fetched], None if every_model else self._left(MODELS_BY)).done:
+            return late
+        config = self._config if is_device_ok else self._config.model_copy(update={"device": "cpu"})
+
+        def trial() -> dict[str, str]:
+            if error := fetched.result().fetch_error:
+                raise error
+            return try_model(store, fetched.result(), config)
+
+        return _attempt(entry.name, trial)
+
+
+class _NotReached(Exception):
+    """Another problem keeps this from being tried."""
+
+
+def _attempt(subject: str, action: Callable[[], dict[str, str]]) -> Finding:
+    try:
+        return Finding(subject, details=action())
+    except BenchError as error:
+        return Finding(subject, error)
+    except Exception as error:  # A user's own code may fail in any way.
+        return Finding(subject, InputError(f"{type(error).__name__}: {error}"))
+
+
+def _try_store(uri: str) -> Store:
+    store, name = objects.open_store(uri, create=True), f"checks/{secrets.token_hex(8)}"
+    store.put(name, b"check")
+    try:
+        is_read = bytes(store.get(name)) == b"check"
+        if not (is_read and name in [entry.name for entry in store.entries("checks")]):
+            raise InputError(f"{uri} does not give back what was written to it. Use another store.")
+    finally:
+        store.delete([name])
+    return store
+
+
+def _try_device(config: Config) -> dict[str, str]:
+    from landsat_bench.embed.device import pick_device
+
+    return {"chosen": str(pick_device(config.device))}
+
+
+def _a_few(table: pa.Table) -> Targets:
+    """Of one year, so that one search lists few scenes."""
+    years = table["end"].to_numpy().astype("datetime64[Y]")
+    rows = np.flatnonzero(years == years[len(years) // 2])
+    return Targets.from_table(table.take(rows[:: -(-len(rows) // SAMPLES_TRIED)]))

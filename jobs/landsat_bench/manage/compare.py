@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from landsat_bench.config.schema import Config
+from landsat_bench.domain.split_rules import split_notes
 from landsat_bench.errors import InputError, did_you_mean
 from landsat_bench.formats.run import Run
 from landsat_bench.manage.same_config import is_run_of
@@ -71,3 +72,11 @@ def run_to_compare(
     if edition:
         runs.sort(key=lambda run: run.edition, reverse=True)
     return min(runs, key=unlikeness)
+
+
+def notes_of(store: Store, run: Run) -> list[str]:
+    return [
+        f"{dataset.name}: {note}"
+        for dataset in run.datasets
+        for note in split_notes(dataset.load_manifest(store).labelling, run.config["protocol"])
+    ]

@@ -18,7 +18,9 @@ import pandas as pd
 from landsat_bench.config.catalog_file import open_catalog_file
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.arrays import Pixels
-from landsat_bench.domain.bands import REFLECTANCE_GAIN, REFLECTANCE_OFFSET, THERMAL_BAND
+from landsat_bench.domain.bands import (
+    gain_and_offset,
+)
 from landsat_bench.domain.scenes import Item
 from landsat_bench.errors import InputError, did_you_mean
 from landsat_bench.formats.format1.folders import old_export_files
@@ -30,7 +32,7 @@ from landsat_bench.prepare.step import prepare
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.progress import progress
 from landsat_bench.readers.chips import native_chips
-from landsat_bench.report.text import to_csv
+from landsat_bench.report.text import is_formula, to_csv
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.objects import open_store
@@ -48,7 +50,6 @@ TAGS = (
     "cloud_ratio",
     "simulated",
 )
-KELVIN_GAIN, KELVIN_OFFSET = 0.00341802, 149.0
 LONGEST_NAME = 200
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -68,7 +69,7 @@ def export(
     config = config.model_copy(update={"datasets": datasets, "backbones": []})
     with scratch(open_store(config.store, create=True), only_if_refused=True) as store:
         if images:
-            samples, _ = stored_samples(store, datasets[0], config)
+            samples, _ = stored_samples(store, datasets[0], config, scoring=False)
             folder.claim(file_names(parquet.load_table(store, samples, ["id"])["id"].to_pylist()))
         plan = prepare(store, config, as_of, "export")
         acquire_all(store, plan)
@@ -102,10 +103,7 @@ def _readable(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
 def file_names(ids: list[str]) -> list[str]:
     """`<id>.tif`, changed only as far as needed to stay one file inside the folder on any system."""
-    stems = [
-        re.sub(r'^\.|[\x00-\x1f/\\:*?"<>|%~]', lambda match: f"%{ord(match[0]):02X}", sample_id)
-        for sample_id in ids
-    ]
+    stems = [_stem(sample_id) for sample_id in ids]
     spellings = Counter(stem.casefold() for stem in stems)
     names = []
     for sample_id, stem in zip(ids, stems, strict=True):
@@ -117,6 +115,15 @@ def file_names(ids: list[str]) -> list[str]:
             stem = f"{quote(stem, safe='%').replace('.', '_')[:LONGEST_NAME]}~{make_key(sample_id)}"
         names.append(f"{stem}.tif")
     return names
+
+
+def _stem(sample_id: str) -> str:
+    def escaped(match: re.Match[str]) -> str:
+        return f"%{ord(match[0]):02X}"
+
+    stem = re.sub(r'^\.|[\x00-\x1f/\\:*?"<>|%~]', escaped, sample_id)
+    # samples.csv would put a quote before such a name, which would then name no file.
+    return re.sub("^.", escaped, stem) if is_formula(f"{stem}.tif") else stem
 
 
 def _images(store: Store, manifest: Manifest, table: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
@@ -157,12 +164,7 @@ def _geotiff(pixels: Pixels, facts: dict[str, Any], bands: tuple[str, ...]) -> b
         with raster:
             raster.write(pixels)
             raster.descriptions = bands
-            raster.scales = [
-                KELVIN_GAIN if band == THERMAL_BAND else REFLECTANCE_GAIN for band in bands
-            ]
-            raster.offsets = [
-                KELVIN_OFFSET if band == THERMAL_BAND else REFLECTANCE_OFFSET for band in bands
-            ]
+            raster.scales, raster.offsets = zip(*map(gain_and_offset, bands), strict=True)
             raster.update_tags(**{name: facts[name] for name in TAGS if facts[name] is not None})
         return bytes(file.read())
 

@@ -10,6 +10,7 @@ from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.formats.run import Run
 from landsat_bench.prepare.backbones import without_torchgeo
+from landsat_bench.prepare.spatial import USUAL_KM
 from landsat_bench.storage import files
 
 # Beside its catalogue, datasets and backbones, these make a config another experiment.
@@ -32,7 +33,7 @@ def is_run_of(run: Run, config: Config, backbones: Collection[str]) -> bool:
     for entry in theirs["datasets"]:
         # `stage` turns a local source and its split lists into one table in the store.
         is_staged = (entry["source"] or "").startswith(f"{theirs['store']}/sources/")
-        keys = entry.keys() - {"source", "splits"} if is_staged else entry.keys()
+        keys = entry.keys() - {"overlap", *(("source", "splits") if is_staged else ())}
         if entry["name"] not in datasets or not places.agree(datasets[entry["name"]], entry, keys):
             return False
 
@@ -60,6 +61,9 @@ class _Places:
         return all(self._same(key, ours.get(key), theirs.get(key)) for key in keys)
 
     def _same(self, key: str, ours: Any, theirs: Any) -> bool:
+        # Release 0.1.0 recorded the usual side where none was given.
+        if key == "block_km":
+            return bool((ours or USUAL_KM) == (theirs or USUAL_KM))
         if ours == theirs or not ours or not theirs:
             return bool(ours == theirs)
         if key == "factory":

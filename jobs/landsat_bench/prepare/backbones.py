@@ -183,19 +183,25 @@ def fetch(backbone: Backbone, store: Store, *, dry: bool = False) -> Backbone:
             if source not in BUILT_IN_WEIGHTS and not isinstance(error, ServiceError):
                 raise
             log.error("%s has no weights, so its row will be empty: %s", backbone.name, error)
-            update["unavailable"] = str(error)
+            update |= {"unavailable": str(error), "is_refused": isinstance(error, InputError)}
     return backbone.model_copy(update=update)
 
 
-def _stored(store: Store, folder: str, source: str, sha256: str | None, *, dry: bool) -> str | None:
-    held = objects.index(store, folder)
-    # Only a pinned download is known by its address: any other may have been replaced.
-    pinned = (
+def held_copy(store: Store, folder: str, source: str) -> str | None:
+    """Only a pinned download is known by its address: any other may have been replaced."""
+    return objects.index(store, folder).get(make_key(source)) if _is_pinned(source) else None
+
+
+def _is_pinned(source: str) -> bool:
+    return bool(
         source in BUILT_IN_WEIGHTS
         or files.STAGED.search(source)
         or re.match(r"hf://.*@[0-9a-f]{40}/", source)
     )
-    if pinned and (name := held.get(make_key(source))):
+
+
+def _stored(store: Store, folder: str, source: str, sha256: str | None, *, dry: bool) -> str | None:
+    if name := held_copy(store, folder, source):
         return name
     if dry and not files.is_local(source):
         return None
@@ -203,7 +209,7 @@ def _stored(store: Store, folder: str, source: str, sha256: str | None, *, dry: 
         digest = files.file_digest(path)
         if sha256 and digest != sha256:
             raise ServiceError(f"{source} arrived with SHA-256 {digest}, and not {sha256}.")
-        key = make_key(source if pinned else digest)
+        key, held = make_key(source if _is_pinned(source) else digest), objects.index(store, folder)
         if key in held or dry:
             return held.get(key)
         return objects.save(store, folder, key, "py" if folder == "code" else "bin", path)

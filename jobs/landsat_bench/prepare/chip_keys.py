@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from landsat_bench.config.catalog_file import local_content, open_catalog_file
 from landsat_bench.config.schema import Config
+from landsat_bench.domain.absence import lacks
 from landsat_bench.domain.arrays import Hashes, Indices
 from landsat_bench.domain.editions import edition_name
 from landsat_bench.domain.rules import LAST_STEP, Rules
@@ -71,12 +72,13 @@ class Keyer:
             digest_of(samples),
             scope,
             edition_name(rules.edition, self._as_of),
-            [[_as_candidate(scene), scene.geometry.wkb] for scene in near],
+            self.catalog_sha256,
+            list(map(_as_candidate, near)),
         )
         if name := self._held.get(key):
             return ChipKeys(scope=scope, table=name)
         targets = target_keys(self.targets(samples, rules), scope)
-        keys = targets + places.hash_candidates(near) if places else targets
+        keys = targets + places.hash_candidates(near, self._scenes) if places else targets
         return save_chip_keys(self._store, scope, key, keys, targets)
 
     def _with_content(self, scene: Scene, rules: Rules) -> Scene:
@@ -118,10 +120,10 @@ class _Places:
 
     def __init__(self, targets: pa.Table, rules: Rules) -> None:
         self._rules, self._order = rules, np.argsort(targets["lat"].to_numpy())
-        self._lon, self._lat, start, end = (
+        self._lon, self._lat, self._start, self._end = (
             targets[name].to_numpy()[self._order] for name in ("lon", "lat", "start", "end")
         )
-        self._first, self._last = rules.window(start, end, LAST_STEP)
+        self._first, self._last = rules.window(self._start, self._end, LAST_STEP)
         self._days = self._first.min(), self._last.max()
 
     def near(self, scene: Scene) -> bool:
@@ -133,14 +135,22 @@ class _Places:
             and len(self._in_box(scene)) > 0
         )
 
-    def hash_candidates(self, scenes: Iterable[Scene]) -> Hashes:
-        """For each sample, the sum of its candidates' hashes."""
+    def hash_candidates(self, scenes: Iterable[Scene], every_scene: Iterable[Scene]) -> Hashes:
+        """For each sample, the sum of its candidates' hashes, or else why it has none."""
         sums = np.zeros(len(self._order), np.uint64)
         for scene in scenes:
             rows = self._in_box(scene)
             rows = rows[(self._first[rows] <= scene.day) & (scene.day <= self._last[rows])]
             rows = rows[scene.covers(self._lon[rows], self._lat[rows])]
             sums[self._order[rows]] += np.uint64(short_hash(_as_candidate(scene).encode()))
+        if len(rows := np.flatnonzero(sums[self._order] == 0)):
+            lon, lat, start, end = (
+                self._lon[rows],
+                self._lat[rows],
+                self._start[rows],
+                self._end[rows],
+            )
+            sums[self._order[rows]] = lacks(every_scene, lon, lat, start, end, self._rules)
         return sums
 
     def _in_box(self, scene: Scene) -> Indices:

@@ -10,6 +10,7 @@ import pandas as pd
 from dateutil import parser
 
 from landsat_bench.domain.arrays import Days
+from landsat_bench.domain.editions import FIRST_YEAR, LAST_YEAR
 
 ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d[\d:.+-]*Z?)?")
 YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?\d{4}")
@@ -17,7 +18,6 @@ YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?\d{4}")
 RANGE = re.compile(
     r"(.{8,}?) ?/ ?((?:\d{4}[-./\d]|\d\d?[-./ ]\d\d?[-./ ]\d{4}|\d\d? [A-Za-z]|[A-Za-z]).*)"
 )
-FIRST_YEAR, LAST_YEAR = 1972, 2100
 
 
 def parse_times(times: "pd.Series[str]", fail: Callable[[str, str], NoReturn]) -> tuple[Days, Days]:

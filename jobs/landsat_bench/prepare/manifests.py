@@ -1,12 +1,15 @@
 """A dataset's manifest: found in the store, or built from its chips' winning verdicts."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Floats, Integers
-from landsat_bench.domain.labels import is_scored
+from landsat_bench.domain.bands import DARKEST_NUMBER, HAZE_FREE_BAND
+from landsat_bench.domain.labels import Labelling, is_scored, with_primaries
 from landsat_bench.errors import BenchError, DamagedError
 from landsat_bench.formats.chip_keys import ChipKeys
 from landsat_bench.formats.chips import PROVENANCE, ChipFiles
@@ -14,6 +17,7 @@ from landsat_bench.formats.manifest import Manifest, SplitCount, dataset_identit
 from landsat_bench.formats.packs import MOMENTS
 from landsat_bench.formats.plan import PlannedDataset
 from landsat_bench.formats.samples import SCHEMA
+from landsat_bench.prepare.overlap import Overlap
 from landsat_bench.readers.verdicts import Verdicts
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import digest_of, key_of, make_key
@@ -85,11 +89,16 @@ def _build(
         .append_column("content", acquired["content"].fill_null(0))
     )
 
+    table = with_primaries(table)
+
     frame = table.select(["location", "split", "primary", "status", "reason"]).to_pandas()
     frame["ok"] = frame["status"] == "ok"
     scored = is_scored(frame, dataset.labelling)
     train = (scored & frame["ok"] & (frame["split"] == "train")).to_numpy()
-    count, total, squares = _band_sums(verdicts, winners[train], len(bands))
+    # Summed in the order of ids, so that not even the last digit depends on the packs.
+    count, total, squares = (
+        sums.sum(axis=0) for sums in _moments(verdicts, winners[train], len(bands))
+    )
     mean = total / np.maximum(count, 1)
     units = frame[scored]
     if dataset.labelling.mode == "time-series":
@@ -97,7 +106,7 @@ def _build(
     same = dataset_identity(table, dataset.labelling)
     return Manifest(
         table=parquet.save_table(store, "manifest-tables", same, table),
-        labelling=dataset.labelling,
+        labelling=_with_overlap(store, dataset, table),
         bands=bands,
         packs=packs,
         verdicts=[verdicts.names[position] for position in np.unique(verdicts.rows.table[winners])],
@@ -111,12 +120,41 @@ def _build(
         reasons=frame["reason"].value_counts().to_dict(),
         train_mean=mean.tolist(),
         train_std=np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0)).tolist(),
+        unscaled=_unscaled(verdicts, winners, table, bands),
+        copy_side=dataset.chip_size if dataset.published else None,
         simulated=bool(pc.any(table["simulated"]).as_py()),
     )
 
 
-def _band_sums(verdicts: Verdicts, chips: Integers, bands: int) -> list[Floats]:
-    """Summed in the order of ids, so that not even the last digit depends on the packs."""
+def _moments(verdicts: Verdicts, chips: Integers, bands: int) -> list[Floats]:
     if not len(chips):
-        return [np.zeros(bands) for _ in MOMENTS]
-    return [parquet.to_matrix(column).sum(axis=0) for column in verdicts.read(chips, MOMENTS)]
+        return [np.zeros((0, bands)) for _ in MOMENTS]
+    return [parquet.to_matrix(column) for column in verdicts.read(chips, MOMENTS)]
+
+
+def _with_overlap(store: Store, dataset: PlannedDataset, table: pa.Table) -> Labelling:
+    """`prepare` counted the overlap as if every sample would get a chip."""
+    labelling = dataset.labelling
+    may_differ = any(labelling.overlap.values()) or labelling.mode == "static"
+    if not (labelling.overlap and may_differ and table["reason"].null_count < len(table)):
+        return labelling
+    table = table.select(["lon", "lat", "split", "primary", "status"])
+    if not dataset.chip_size:
+        footprints = parquet.load_table(store, dataset.samples, ["geometry"])["geometry"]
+        table = table.append_column("geometry", footprints)
+    shares = Overlap(table, labelling, dataset.chip_size).shares()
+    return labelling.model_copy(update={"overlap": shares})
+
+
+def _unscaled(
+    verdicts: Verdicts, winners: Integers, table: pa.Table, bands: tuple[str, ...]
+) -> dict[str, int]:
+    """For each real scene, how many of its chips are too dark to be Collection 2 numbers."""
+    is_real = pc.equal(table["simulated"], False).fill_null(False).to_numpy()
+    count, total, _ = (
+        sums[:, bands.index(HAZE_FREE_BAND)]
+        for sums in _moments(verdicts, winners[is_real], len(bands))
+    )
+    real = table.select(["item_id", "valid_ratio"]).filter(is_real)
+    is_dark = total < DARKEST_NUMBER * count * real["valid_ratio"].to_numpy()
+    return dict(Counter(real["item_id"].filter(pa.array(is_dark)).to_pylist()))

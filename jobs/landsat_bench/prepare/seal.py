@@ -2,12 +2,12 @@
 
 from landsat_bench.domain import identity
 from landsat_bench.domain.backbones import Backbone, Precision
-from landsat_bench.errors import DamagedError, InputError
-from landsat_bench.formats.manifest import Manifest, SplitCount
+from landsat_bench.errors import DamagedError
+from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.steps import Sealed
+from landsat_bench.prepare.gate import gate
 from landsat_bench.prepare.manifests import ensure_manifest
-from landsat_bench.progress import log
 from landsat_bench.readers.embeddings import Embeddings, scaled
 from landsat_bench.readers.verdicts import Verdicts
 from landsat_bench.storage.store import Store
@@ -65,9 +65,9 @@ def _settle(store: Store, plan: Plan) -> Sealed:
             ensure_manifest(store, dataset, chips, plan.config.bands) for chips in dataset.all_chips
         ]
         manifests = [manifest for _, manifest in found]
-        _gate(dataset.name, manifests[0], plan)
+        gate(store, plan, dataset, manifests[0], dataset.name)
         if dataset.paper_chips and plan.needs_paper_edition:
-            _gate(f"{dataset.name} (paper edition)", manifests[1], plan)
+            gate(store, plan, dataset, manifests[1], f"{dataset.name} (paper edition)")
         names[dataset.name] = [name for name, _ in found]
         models += [
             identity.model(scaled(backbone, manifests), plan.config.precision)
@@ -76,19 +76,3 @@ def _settle(store: Store, plan: Plan) -> Sealed:
     sealed = Sealed(manifests=names, models=models)
     sealed.record(store, plan)
     return sealed
-
-
-def _gate(name: str, manifest: Manifest, plan: Plan) -> None:
-    reasons = "; ".join(f"{reason} ({count:,})" for reason, count in manifest.reasons.items())
-    for split in ("train", "test", *(["val"] if plan.config.protocol == "tuned" else [])):
-        count = manifest.splits.get(split, SplitCount(present=0, missing=0))
-        total = count.present + count.missing
-        if not count.present or count.missing / total > plan.config.max_missing:
-            raise InputError(
-                f"{name}: {count.missing:,} of {total:,} samples in `{split}` have no chip, and"
-                f" `max_missing` is {plan.config.max_missing}. Reasons: {reasons}. `landsat-bench"
-                " export` lists them. Fix their places or dates, or raise `max_missing`. If the"
-                " catalogue was at fault, run `landsat-bench retry-missing` once it is mended."
-            )
-    if reasons:
-        log.warning("%s: some samples have no chip: %s.", name, reasons)

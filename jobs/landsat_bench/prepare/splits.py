@@ -1,109 +1,133 @@
-"""Choosing what is scored: subsets, spatial splits, and the checks that a probe depends on."""
+"""Choosing what is scored, and refusing splits whose scores would mislead."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from landsat_bench.config.schema import DatasetConfig
-from landsat_bench.domain.labels import SPLITS, Labelling
+from landsat_bench.config.schema import Config, DatasetConfig
+from landsat_bench.domain.editions import become_one_date
+from landsat_bench.domain.labels import Labelling, with_primaries
+from landsat_bench.domain.protocols import scored_splits
+from landsat_bench.domain.split_rules import (
+    STRAYS,
+    are_strays,
+    check_labels,
+    check_locations,
+    check_series_stay_apart,
+    check_train,
+    labels_by_split,
+)
 from landsat_bench.errors import InputError
-from landsat_bench.prepare.draft import METRES_PER_DEGREE
-from landsat_bench.progress import log
-
-SPATIAL_SHARES = (0.6, 0.2, 0.2)
+from landsat_bench.prepare.overlap import SLIVER, Chips, Overlap
+from landsat_bench.prepare.spatial import split_spatially
+from landsat_bench.prepare.subset import subset
 
 
 def arrange(
-    table: pa.Table, labelling: Labelling, dataset: DatasetConfig, seed: int, source: str
+    table: pa.Table,
+    labelling: Labelling,
+    dataset: DatasetConfig,
+    config: Config,
+    source: str,
+    *,
+    scoring: bool,
 ) -> tuple[pa.Table, Labelling]:
-    """Apply a dataset's `split`, `limit` and `mode` to its whole table."""
+    """Apply a dataset's `split`, `limit` and `mode` to its whole table, and check the outcome.
+
+    Without `scoring`, as for an export, a table is not refused for what it would do to a score.
+    """
     usual_mode = "static" if dataset.paper_name == "lc100-l" else "samples"
-    mode = dataset.mode or usual_mode
-    if dataset.split == "spatial":
-        if table["lon"].null_count:
-            raise InputError(
-                f"{source} has no trustworthy coordinates, so it allows no `split: spatial`."
-            )
-        splits = _spatial(
-            table.select(["location", "lon", "lat", "split"]).to_pandas(), dataset.block_km, seed
-        )
-        table = table.set_column(
-            table.column_names.index("split"), "split", pa.array(splits, pa.large_string())
-        )
-    unit = "id" if mode == "samples" else "location"
-    if dataset.limit:
-        table = _subset(table, unit, dataset.limit, seed)
-    _check_locations(table, mode, source)
+    mode, needed = dataset.mode or usual_mode, scored_splits(config.protocol)
     changed = dataset.limit or dataset.chip_size or dataset.split != "given" or mode != usual_mode
-    return table, labelling.model_copy(
-        update={"mode": mode, "same_as": None if changed else labelling.same_as}
+    labelling = labelling.model_copy(
+        update={
+            "mode": mode,
+            "same_as": None if changed else labelling.same_as,
+            "fixed_classes": dataset.paper_name is not None,
+        }
     )
+    is_strict = scoring and dataset.has_own_splits
+    table = with_primaries(table)
+    if dataset.split == "spatial":
+        table, block_km = split_spatially(table, labelling, dataset, config.seed, needed, source)
+        labelling = labelling.model_copy(update={"block_km": block_km})
+    check_locations(table, mode, source)
+    _check_sizes_and_labels(table, labelling, needed, source, is_strict=is_strict)
+    if dataset.limit:
+        table = subset(table, labelling, dataset.limit, config.seed)
+        source = f"{source} under `limit: {dataset.limit}`"
+        _check_sizes_and_labels(table, labelling, needed, source, is_strict=is_strict)
+
+    if table["lon"].null_count:
+        return table, labelling
+    overlap = Overlap(table, labelling, dataset.side)
+    shares = overlap.shares()
+    if scoring and dataset.samples:
+        if config.edition != "paper" and mode == "time-series":
+            check_series_stay_apart(table, source)
+        for split in needed[:0:-1]:
+            size = len(overlap.rows(split))
+            if are_strays(round(shares[split] * size), size):
+                continue
+            if config.edition != "paper":
+                _refuse_one_image(overlap, split, source)
+            if dataset.overlap == "refuse":
+                _refuse_overlap(overlap, split, source)
+    return table, labelling.model_copy(update={"overlap": shares})
 
 
-def check_splits(table: pa.Table, labelling: Labelling, source: str, *, needs_val: bool) -> None:
-    present = set(table["split"].unique().to_pylist())
-    for split in SPLITS:
-        if split not in present and (split != "val" or needs_val):
+def _check_sizes_and_labels(
+    table: pa.Table, labelling: Labelling, needed: list[str], source: str, *, is_strict: bool
+) -> None:
+    splits = labels_by_split(table, labelling, needed)
+    for split, labels in splits.items():
+        if not labels.size:
             why = " Protocol `tuned` chooses C and k on it." if split == "val" else ""
             raise InputError(
-                f"{source}: the `{split}` split is empty.{why} Give some rows split={split} "
-                "or, with `split: spatial`, lower `block_km`."
+                f"{source}: the `{split}` split is empty.{why} Give some rows split={split}, or set"
+                " `split: spatial`."
             )
-    seen = pc.list_flatten(table.filter(pc.field("split") == "train")["labels"]).unique()
-    if len(seen) < (1 if labelling.multi_label else 2):
+    if is_strict:
+        check_labels(splits, labelling, source)
+    else:
+        check_train(splits["train"], labelling, source)
+
+
+def _refuse_overlap(overlap: Overlap, split: str, source: str) -> None:
+    raise InputError(
+        f"{source}: {_counted(overlap, split, overlap.with_train(split))}. A model would be scored"
+        " on ground that it was fitted on. Set `split: spatial` for the dataset, or `overlap: allow`"
+        f" to score it with a mark. A sliver of {SLIVER:.0%} of a chip is tolerated, and so are"
+        f" {STRAYS}."
+    )
+
+
+def _refuse_one_image(overlap: Overlap, split: str, source: str) -> None:
+    def collapse(first: Chips, second: Chips) -> NDArray[np.bool_]:
+        days = (
+            chips[name].to_numpy("datetime64[D]")
+            for chips in (first, second)
+            for name in ("start", "end")
+        )
+        return become_one_date(*days)
+
+    found = overlap.with_train(split, and_dates=collapse)
+    if not are_strays(int((found >= 0).sum()), len(found)):
         raise InputError(
-            f"{source}: the `train` split has {len(seen)} class(es), so a probe can learn nothing."
-            " Add more."
+            f"{source}: {_counted(overlap, split, found)}, in the same season of another year. The"
+            " `landsat-9` edition moves every year to one date, so both would get one image, and"
+            " `overlap: allow` cannot allow that. Use `edition: paper`, or `split: spatial`."
         )
 
 
-def _spatial(frame: pd.DataFrame, block_km: float, seed: int) -> "pd.Series[str]":
-    """Deal whole squares out to the splits. A location stays in one square."""
-    scored = frame[frame["split"].notna()]
-    place = scored.groupby("location")[["lon", "lat"]].transform("first")
-    size = block_km * 1000 / METRES_PER_DEGREE
-    row = np.floor(place["lat"] / size)
-    column = np.floor(place["lon"] * np.cos(np.radians((row + 0.5) * size)) / size)
-    square = (
-        pd.DataFrame({"row": row, "column": column}).groupby(["row", "column"]).ngroup().to_numpy()
+def _counted(overlap: Overlap, split: str, partners: NDArray[np.intp]) -> str:
+    paired = np.flatnonzero(partners >= 0)
+    ours, theirs = (
+        overlap.samples["id"]
+        .take([overlap.rows(split)[paired[0]], partners[paired[0]]])
+        .to_pylist()
     )
-    counts = np.bincount(square)
-    order = np.random.default_rng(seed).permutation(len(counts))
-    middle = np.empty(len(counts))
-    middle[order] = (np.cumsum(counts[order]) - counts[order] / 2) / len(scored)
-    names = np.array(SPLITS)[np.searchsorted(np.cumsum(SPATIAL_SHARES), middle)]
-    return pd.Series(names[square], scored.index, "str").reindex(frame.index)
-
-
-def _subset(table: pa.Table, unit: str, limit: int, seed: int) -> pa.Table:
-    """`limit` scored units, shared among the splits in their own proportions."""
-    units = table.select([unit, "split"]).to_pandas().dropna().drop_duplicates(unit)
-    units = units.iloc[np.random.default_rng(seed).permutation(len(units))]
-    groups = units.groupby("split")[unit]
-    # Each split's first unit has place 0, so every split is kept.
-    place = groups.cumcount() / groups.transform("size")
-    kept = units[unit].iloc[np.argsort(place.to_numpy(), kind="stable")[:limit]]
-    return table.filter(pc.is_in(table[unit], pa.array(kept, pa.large_string())))
-
-
-def _check_locations(table: pa.Table, mode: str, source: str) -> None:
-    if table["location"].equals(table["id"]):
-        return
-    frame = table.select(["location", "split"]).to_pandas()
-    if mode == "time-series":
-        frame["labels"] = pc.binary_join(
-            table["labels"].cast(pa.list_(pa.string())), ","
-        ).to_numpy()
-    distinct = frame[frame["split"].notna()].groupby("location").nunique()
-    for column in distinct:
-        mixed = distinct.index[distinct[column] > 1]
-        if len(mixed) and mode == "samples":
-            log.warning(
-                "%s: %d locations, such as %r, are in several splits.", source, len(mixed), mixed[0]
-            )
-        elif len(mixed):
-            raise InputError(
-                f"{source}: the dates of location {mixed[0]!r} differ in `{column}`. Make them"
-                " agree, or use `mode: samples`."
-            )
+    return (
+        f"{len(paired):,} of {len(partners):,} `{split}` chips overlap a `train` chip on the ground,"
+        f" as {ours!r} does {theirs!r}"
+    )

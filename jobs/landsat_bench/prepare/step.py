@@ -14,7 +14,7 @@ from landsat_bench.prepare.chip_keys import Keyer
 from landsat_bench.prepare.planner import Planner
 from landsat_bench.prepare.shards import save_shards
 from landsat_bench.prepare.sources.published import import_chips
-from landsat_bench.prepare.tables import stored_samples
+from landsat_bench.prepare.tables import checked_samples
 from landsat_bench.progress import log
 from landsat_bench.storage import objects
 from landsat_bench.storage.keys import time_key
@@ -38,19 +38,27 @@ def prepare(
     In a dry run, `store` is a scratch view of `dry_for`, which gets only the sample tables. No
     weights or published chips are then fetched.
     """
-    _check_date(config, as_of)
+    _check_as_of(config, as_of)
     defined = [*(backbones.define(entry, config) for entry in config.backbones), *extra]
     keyer = Keyer(store, config, as_of)
     # Users' tables come first, so that a mistake in one costs no download.
     in_turn = sorted(config.datasets, key=lambda dataset: dataset.samples is None)
+    needs_paper = any(backbone.needs_statistics for backbone in defined)
     tables = {
-        dataset.name: stored_samples(dry_for or store, dataset, config) for dataset in in_turn
+        dataset.name: checked_samples(
+            dry_for or store,
+            dataset,
+            config,
+            as_of,
+            needs_paper=needs_paper,
+            scoring=purpose != "export",
+        )
+        for dataset in in_turn
     }
     dry = dry_for is not None
     objects.upgrade(store)
 
     planner = Planner(store, config, keyer, refresh=refresh)
-    needs_paper = any(backbone.needs_statistics for backbone in defined)
     datasets = []
     for dataset in config.datasets:
         samples, labelling = tables[dataset.name]
@@ -69,6 +77,7 @@ def prepare(
                 labelling=labelling,
                 chip_size=dataset.side,
                 published=dataset.published,
+                has_own_splits=dataset.has_own_splits,
                 chips=chips,
                 paper_chips=paper_chips,
             )
@@ -102,7 +111,7 @@ def dry_plan(
         yield view, prepare(view, config, as_of, purpose, refresh=refresh, dry_for=kept)
 
 
-def _check_date(config: Config, as_of: date) -> None:
+def _check_as_of(config: Config, as_of: date) -> None:
     asked, settled = (edition_name(config.edition, day) for day in (as_of, parse_as_of(None)))
     if not config.catalog.is_file and asked > settled:
         raise InputError(

@@ -1,13 +1,22 @@
 """A dataset's sample table: made once, and then found in the store."""
 
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from landsat_bench.config.schema import Config, DatasetConfig
 from landsat_bench.domain import identity
+from landsat_bench.domain.arrays import Days
+from landsat_bench.domain.editions import FIRST_DAYS, PLATFORMS, Edition, parse_as_of, target_dates
 from landsat_bench.domain.labels import Labelling
+from landsat_bench.domain.split_rules import split_notes
+from landsat_bench.errors import InputError
 from landsat_bench.formats.samples import labelling_of
 from landsat_bench.prepare import sources
-from landsat_bench.prepare.splits import arrange, check_splits
+from landsat_bench.prepare.splits import arrange
 from landsat_bench.prepare.user_table import read_samples
 from landsat_bench.progress import log
 from landsat_bench.storage import files, objects, parquet
@@ -17,7 +26,9 @@ from landsat_bench.storage.network import redact
 from landsat_bench.storage.store import Store
 
 
-def stored_samples(store: Store, dataset: DatasetConfig, config: Config) -> tuple[str, Labelling]:
+def stored_samples(
+    store: Store, dataset: DatasetConfig, config: Config, *, scoring: bool = True
+) -> tuple[str, Labelling]:
     """The name of the dataset's checked table, and what it says of itself."""
     source = redact(dataset.samples or dataset.source or dataset.name)
     held = objects.index(store, "samples")
@@ -33,11 +44,12 @@ def stored_samples(store: Store, dataset: DatasetConfig, config: Config) -> tupl
             block_km=dataset.block_km,
             seed=config.seed,
             needs_val=config.protocol == "tuned",
+            # A stored table has passed the checks that these call for.
+            checked_for=[config.edition, dataset.overlap] if scoring else None,
         )
 
     def save(key: str, whole: tuple[pa.Table, Labelling]) -> str:
-        table, labelling = arrange(*whole, dataset, config.seed, source)
-        check_splits(table, labelling, source, needs_val=config.protocol == "tuned")
+        table, labelling = arrange(*whole, dataset, config, source, scoring=scoring)
         if unscored := table["split"].null_count:
             log.info(
                 "%s: %d samples have no split, and will not be scored.", dataset.name, unscored
@@ -57,3 +69,49 @@ def stored_samples(store: Store, dataset: DatasetConfig, config: Config) -> tupl
             table = parquet.load_table(store, whole)
             name = save(key, (table, labelling_of(table.schema)))
     return name, labelling_of(parquet.open_file(store, name).schema_arrow)
+
+
+def checked_samples(
+    store: Store,
+    dataset: DatasetConfig,
+    config: Config,
+    as_of: date,
+    *,
+    needs_paper: bool,
+    scoring: bool = True,
+) -> tuple[str, Labelling]:
+    """`stored_samples`, with what must be checked or said again on every run."""
+    samples, labelling = stored_samples(store, dataset, config, scoring=scoring)
+    editions: list[Edition] = [config.edition, "paper"] if needs_paper else [config.edition]
+    _check_dates(store, dataset.name, samples, dict.fromkeys(editions), as_of)
+    for note in split_notes(labelling, config.protocol):
+        log.warning("%s: %s", dataset.name, note)
+    return samples, labelling
+
+
+def _check_dates(
+    store: Store, name: str, samples: str, editions: Iterable[Edition], as_of: date
+) -> None:
+    """No search could find a scene for such a date, and the sample would only seem missing."""
+    table = parquet.load_table(store, samples, ["id", "start", "end"])
+    start, end = table["start"].to_numpy(), table["end"].to_numpy()
+
+    def refuse(wrong: NDArray[np.bool_], days: Days, problem: str) -> None:
+        if wrong.any():
+            first = int(wrong.argmax())
+            raise InputError(
+                f"{name}: {wrong.sum():,} of {len(wrong):,} samples, such as"
+                f" {table['id'][first].as_py()!r} on {days[first]}, {problem}"
+            )
+
+    today = np.datetime64(max(as_of, parse_as_of(None)))
+    refuse(start > today, start, "have a date in the future. Check `time`.")
+    for edition in editions:
+        _, last = target_dates(edition, as_of, start, end)
+        satellite = PLATFORMS[edition].replace("-", " ").capitalize()
+        fix = "Check `time`, or remove them." if edition == "paper" else "Give a later `--as-of`."
+        refuse(
+            last < np.datetime64(FIRST_DAYS[edition]),
+            last,
+            f"have a date before {satellite} flew: its scenes start on {FIRST_DAYS[edition]}. {fix}",
+        )

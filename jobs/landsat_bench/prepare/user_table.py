@@ -1,7 +1,6 @@
 """Checking a user's sample table, and making a draft of it."""
 
 import json
-import unicodedata
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,10 +9,12 @@ import pandas as pd
 import shapely
 
 from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.domain.class_names import INVISIBLE, NO_VALUE, LabelError
 from landsat_bench.domain.labels import LARGEST_CHIP
 from landsat_bench.errors import InputError, first_few
 from landsat_bench.prepare.dates import parse_times
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft, footprint_pixels, to_lon_lat
+from landsat_bench.prepare.label_cells import read_labels
 from landsat_bench.prepare.table_file import read_table
 
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test", "": None}
@@ -54,9 +55,7 @@ class _Table:
 
         frame = pd.DataFrame({"id": self._ids(), "split": self._splits()})
         if "location" in self.text:
-            frame["location"] = self.text["location"].where(
-                self.text["location"] != "", frame["id"]
-            )
+            frame["location"] = self._locations(frame["id"])
         frame["labels"] = self._labels(frame["split"].notna(), multi_label=multi_label)
         frame["start"], frame["end"] = parse_times(
             self.text["time"],
@@ -86,43 +85,26 @@ class _Table:
         )
         return names.map(SPLIT_NAMES).astype("str")
 
+    def _locations(self, ids: "pd.Series[str]") -> "pd.Series[str]":
+        names = self.text["location"].str.replace(INVISIBLE, "", regex=True)
+        names = names.str.replace("\N{NO-BREAK SPACE}", " ")
+        return names.where((names != "") & ~names.str.fullmatch(NO_VALUE.pattern), ids)
+
     def _labels(self, scored: "pd.Series[bool]", *, multi_label: bool) -> "pd.Series[str]":
         column = "labels" if multi_label else "label"
         cells = self.text[column]
-        if not multi_label:
-            self._check(
-                scored & (cells == ""), column, "is empty. Give the sample a label, or no split"
-            )
-            self._check(
-                cells.str.contains(r';|^\[".*", "'),
-                column,
-                "holds several labels. Name the column `labels`",
-            )
-        joined: dict[str, str] = {}
-        spellings: dict[str, str] = {}
-        for cell in cells.unique():
-            try:
-                names = [
-                    unicodedata.normalize("NFC", name.strip()) for name in _split(cell, multi_label)
-                ]
-            except ValueError:
-                self._fail(cells == cell, column, "is not a list. Separate the labels with `;`")
-            for name in names:
-                if spellings.setdefault(name.casefold(), name) != name:
-                    self._fail(
-                        cells == cell,
-                        column,
-                        f"differs from {spellings[name.casefold()]!r} only in case. Spell it"
-                        " one way",
-                    )
-            joined[cell] = LABEL_JOINER.join(names)
-        if multi_label and not any(LABEL_JOINER in names for names in joined.values()):
-            self._check(
-                cells.str.contains("[,|]"),
-                column,
-                "looks like a list. Separate the labels with `;`",
-            )
-        return cells.map(joined)
+        try:
+            found = read_labels(cells.unique().tolist(), multi_label=multi_label)
+        except LabelError as error:
+            self._fail(cells == error.name, column, error.problem)
+        empty = [cell for cell, names in found.items() if names is None]
+        fix = "its labels, an empty cell if it has none," if multi_label else "a label,"
+        self._check(
+            scored & cells.isin(empty),
+            column,
+            f"is empty, or stands for no value. Give the sample {fix} or no split",
+        )
+        return cells.map({cell: LABEL_JOINER.join(names or ()) for cell, names in found.items()})
 
     def _places(self, chip_size: int | None) -> tuple[Any, Any, Any]:
         if "geometry" in self.raw:
@@ -217,15 +199,6 @@ class _Table:
         raise InputError(
             f"{self.source}, row {cells.index[0]}: {column} {cells.iloc[0]!r} {problem}{others}."
         )
-
-
-def _split(cell: str, multi_label: bool) -> list[str]:
-    if not multi_label:
-        return [cell]
-    # GDAL and pandas write a list into a text field as JSON, or nearly.
-    if cell.startswith("[") and cell.endswith("]"):
-        return [str(name) for name in json.loads(cell if '"' in cell else cell.replace("'", '"'))]
-    return cell.split(";")
 
 
 def _text(column: "pd.Series[Any]") -> "pd.Series[str]":

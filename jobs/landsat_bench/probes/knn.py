@@ -13,12 +13,18 @@ QUERY_ROWS, TRAIN_ROWS = 1024, 8192
 GROUP = 32
 SPARE = 3
 TREE_DIMENSIONS = 8
+# Outside these, squared distances may overflow float32, or vanish in it.
+SAFE_NORMS = (1e-12, 1e24)
 
 
 def nearest(train: Matrix, queries: Matrix, k: int) -> Indices:
     """Each query's k nearest rows, nearest first. Of rows equally near, the first wins."""
     k = min(k, len(train))
     norms = np.einsum("ij,ij->i", train, train)
+    if not SAFE_NORMS[0] < norms.max() < SAFE_NORMS[1] and train.any():
+        # A power of two changes no digit, and so no order.
+        exponent = -np.frexp(np.abs(train).max())[1]
+        return nearest(np.ldexp(train, exponent), np.ldexp(queries, exponent), k)
     # A collapsed model's rows would all tie, and only the first k of equal rows can win.
     if (
         len(np.unique(norms)) < len(train) / 2

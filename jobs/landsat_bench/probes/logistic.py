@@ -18,6 +18,8 @@ TOLERANCE = 1e-6
 MOST_STEPS, MOST_INNER_STEPS, MOST_HALVINGS = 60, 250, 30
 BLOCK_VALUES = 1 << 20
 COVARIANCE_ROWS_PER_FEATURE = 16
+# Ranges of a feature: past the first the penalty has no more say, and the second is the widest kept.
+UNPENALISED_RANGE, WIDEST_RANGE = 1e4, 1e7
 
 
 @dataclass(frozen=True)
@@ -49,19 +51,24 @@ class Newton:
     """
 
     def __init__(self, features: Matrix, truth: NDArray[np.bool_], *, joint: bool) -> None:
+        ranges = features.max(axis=0).astype(np.float64) - features.min(axis=0)
+        self._units = _units(ranges)
+        if (self._units != 1).any():
+            features = features / self._units
         self._x, self._truth, self._joint = (
             features,
             np.ascontiguousarray(truth.T, np.float64),
             joint,
         )
         self._block_rows = max(64, BLOCK_VALUES // features.shape[1])
-        self._dtype: Any = features.dtype
+        self._dtype: Any = np.float64 if ranges.max() > UNPENALISED_RANGE else features.dtype
         self._mean = features.mean(axis=0, dtype=np.float64)
         self._spectrum, self._axes = self._covariance()
 
     def fit(self, c: float, start: Linear | None = None, tolerance: float = TOLERANCE) -> Linear:
+        units = np.r_[self._units, 1]
         if start:
-            weights = start.weights
+            weights = start.weights * units
         else:
             share = self._truth.mean(axis=1)
             weights = np.c_[
@@ -73,7 +80,7 @@ class Newton:
             self._dtype = np.float64
             self._spectrum, self._axes = self._covariance()
             model = self._descend(model.weights, c, tolerance)
-        return model
+        return Linear(model.weights / units, model.converged)
 
     def _descend(self, weights: Floats, c: float, tolerance: float) -> Linear:
         penalty = np.r_[np.full(self._x.shape[1], 1 / c), 0]
@@ -109,12 +116,13 @@ class Newton:
         """A Newton step, what it does to the margins, and whether it was found in time."""
         variance = chance * (1 - chance)
         level = np.maximum(variance.mean(axis=1, keepdims=True), 1e-12)
-        gains = 1 / (level * self._spectrum + penalty[0]) - 1 / penalty[0]
+        gains = 1 / (level * self._spectrum + penalty[0])
         curvature = (chance if self._joint else variance).astype(self._dtype)
 
         def precondition(values: Floats) -> Floats:
             slopes = values[:, :-1] - values[:, -1:] * self._mean
-            slopes = slopes / penalty[0] + ((slopes @ self._axes) * gains) @ self._axes.T
+            # With fewer rows than features the axes span only the rows, and so does the solution.
+            slopes = ((slopes @ self._axes) * gains) @ self._axes.T
             result = np.c_[
                 slopes, values[:, -1:] / (level * len(self._x)) - slopes @ self._mean[:, None]
             ]
@@ -191,6 +199,17 @@ class Newton:
         if wide:
             axes = np.linalg.qr(sample.T @ axes[:, ::-1])[0][:, ::-1].copy()
         return spectrum * rows / len(sample), axes
+
+
+def _units(ranges: Floats) -> Floats:
+    """What to divide each feature by, which is 1 unless features are huge.
+
+    The penalty on a huge feature's weight is far below what the objective can resolve, and
+    stays negligible after this. One factor for all comes first, because it keeps the geometry.
+    """
+    narrowest = ranges[ranges > 0].min(initial=np.inf)
+    common = max(narrowest / UNPENALISED_RANGE, 1) if np.isfinite(narrowest) else 1
+    return np.maximum(ranges / WIDEST_RANGE, common)
 
 
 def _backward(x: Matrix, values: Matrix) -> Floats:

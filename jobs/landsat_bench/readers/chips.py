@@ -30,11 +30,15 @@ def native_chips(
         yield from ((row, chips[ids[row]]) for row in rows)
 
 
-def model_inputs(store: Store, manifest: Manifest, table: pd.DataFrame) -> dict[str, Pixels]:
+def model_inputs(
+    store: Store, manifest: Manifest, table: pd.DataFrame, *, native: bool = False
+) -> dict[str, Pixels]:
     """By id, what the models read for a few of a manifest's rows."""
     rows = table.groupby("pack")["row"].unique()
     packs = objects.in_threads(
-        lambda pack: read_rows(store, manifest.packs[pack].model_input, rows[pack].tolist()),
+        lambda pack: read_rows(
+            store, manifest.packs[pack].model_input(native=native), rows[pack].tolist()
+        ),
         rows.index,
     )
     return {sample_id: pixels for pack in packs for sample_id, pixels in pack.items()}

@@ -10,6 +10,7 @@ import pyarrow as pa
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Features, Hashes
 from landsat_bench.domain.backbones import Backbone, Precision
+from landsat_bench.domain.pixels import RESIZED_SIDE
 from landsat_bench.errors import BenchError, DamagedError
 from landsat_bench.formats.embeddings import (
     EmbeddingSet,
@@ -28,7 +29,13 @@ ROWS_AT_ONCE = 2048
 
 
 def scaled(backbone: Backbone, manifests: Sequence[Manifest]) -> Backbone:
-    """With the train statistics of the paper edition, a dataset's last, where it takes them."""
+    """With what a dataset settles: the pixels that it reads, and the statistics that it takes.
+
+    Those are the train statistics of the paper edition, which is a dataset's last.
+    """
+    is_wide = backbone.family != "zonal" and backbone.input_size > RESIZED_SIDE
+    if is_wide and any(manifest.has_large_chips for manifest in manifests):
+        backbone = backbone.model_copy(update={"reads_native": True})
     if not backbone.needs_statistics:
         return backbone
     return backbone.model_copy(update={"scaling": manifests[-1].z_score(backbone.bands)})

@@ -1,5 +1,6 @@
 """A probe's stored scores for the test split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -20,17 +21,15 @@ class Predictions:
     truth: Truth
     scores: Floats
     multi_label: bool
+    classes: Sequence[str] = ()
 
     @classmethod
     def load(cls, store: Store, name: str) -> "Predictions":
         table = parquet.load_table(store, name).sort_by("id")
         truth, scores = parquet.to_matrix(table["truth"]), parquet.to_matrix(table["scores"])
-        return cls(
-            table.select(["id", "location"]).to_pandas(),
-            truth,
-            scores,
-            parquet.about(table.schema)["multi_label"],
-        )
+        about = parquet.about(table.schema)
+        units = table.select(["id", "location"]).to_pandas()
+        return cls(units, truth, scores, about["multi_label"], about["classes"])
 
     def metrics(self) -> Metrics:
         return Metrics(

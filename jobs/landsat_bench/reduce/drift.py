@@ -1,17 +1,22 @@
 """Drift: how a backbone fares on newer imagery of the same samples."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from landsat_bench.domain.arrays import Matrix
+from landsat_bench.domain.labels import with_primaries
 from landsat_bench.domain.protocols import Probe
 from landsat_bench.probes.fit import Fitted
 from landsat_bench.probes.metrics import headline
 from landsat_bench.reduce.task import Inputs, Task
 
 
-def in_both(table: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """A manifest's samples that have a chip in another edition."""
-    return table[table["id"].isin(other["id"][other["status"] == "ok"])]
+def in_both(paper: pa.Table, newer: pa.Table) -> list[pd.DataFrame]:
+    """Two manifests' rows for the samples that have a chip in both, with the same primary dates."""
+    has_chips = pc.and_(*(pc.equal(table["status"], "ok") for table in (paper, newer)))
+    primary = with_primaries(paper.filter(has_chips))["primary"].to_numpy()
+    return [table.filter(has_chips).to_pandas().assign(primary=primary) for table in (paper, newer)]
 
 
 def drift(

@@ -14,9 +14,9 @@ from landsat_bench.storage import parquet
 COLUMNS = [
     *("edition", "dataset", "backbone", "protocol", "probe", "metric"),
     *("value", "ci_low", "ci_high", "n_train", "n_test", "n_missing", "solver", "converged"),
-    *("k", "c", "status", "beats_prior", "collapsed", "simulated", "edition_name"),
+    *("k", "c", "status", "beats_prior", "collapsed", "simulated", "edition_name", "overlap"),
 ]
-CLASS_COLUMNS = ["edition", "dataset", "backbone", "protocol", "probe", "class", "metric", "value"]
+CLASS_COLUMNS = [*COLUMNS[:5], "class", "metric", "value", "overlap"]
 
 
 def summarise(task: Task, scores: Floats, **settings: Any) -> pd.DataFrame:
@@ -56,6 +56,7 @@ def predictions_table(task: Task, scores: Floats) -> pa.Table:
 def results_tables(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """results.csv and per-class.csv."""
     rows = pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "class"])
+    rows["overlap"] = rows["overlap"].astype(float)
     overall = rows[rows["class"].isna()].reset_index(drop=True)
     keys = ["dataset", "probe", "metric"]
     prior = overall[keys].merge(overall[overall["backbone"] == "label-prior"], on=keys, how="left")[

@@ -8,7 +8,7 @@ import pandas as pd
 
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Matrix
-from landsat_bench.domain.protocols import Probe
+from landsat_bench.domain.protocols import Probe, scored_splits
 from landsat_bench.formats.plan import Plan, PlannedDataset
 from landsat_bench.formats.steps import Sealed
 from landsat_bench.probes.fit import fit_prior
@@ -19,7 +19,7 @@ from landsat_bench.reduce.curves import label_efficiency
 from landsat_bench.reduce.drift import drift, in_both
 from landsat_bench.reduce.evaluate import predictions_table, summarise
 from landsat_bench.reduce.methods import Method, methods
-from landsat_bench.reduce.task import MANIFEST_COLUMNS, Inputs, Task, scored_splits
+from landsat_bench.reduce.task import MANIFEST_COLUMNS, Inputs, Task
 from landsat_bench.storage import parquet
 from landsat_bench.storage.keys import digest_of
 
@@ -43,8 +43,8 @@ class Experiment:
         for probe in self._config.probes:
             key = self._key(method, probe)
             if not (name := self._cache.find("predictions", key)):
-                if inputs is None:
-                    inputs, ran = self._inputs(method)
+                if inputs is None or not method.embeddings:
+                    inputs, ran = self._inputs(method, probe)
                 name = self._predict(key, method, probe, inputs, ran)
             names[probe] = name
         return names
@@ -52,7 +52,7 @@ class Experiment:
     def _predict(
         self, key: str, method: Method, probe: Probe, inputs: Inputs, ran: dict[str, str]
     ) -> str:
-        task, labelling = self._task, self.dataset.labelling
+        task, labelling = self._task, self._task.labelling
         is_prior = method.name == "label-prior"
         fitted = fit_prior(task.truth[task.rows("train")]) if is_prior else inputs.fit(probe)
         table = predictions_table(task, fitted.predict(inputs.test))
@@ -133,26 +133,29 @@ class Experiment:
     @cached_property
     def _shared_tasks(self) -> tuple[Task, Task] | None:
         """The paper edition's and this one's, on the samples that both have."""
-        paper, newer = (
-            manifest.read(self._store, MANIFEST_COLUMNS)
+        tables = (
+            manifest.read_arrow(self._store, [*MANIFEST_COLUMNS, "start"])
             for manifest in (self._paper or self.manifest, self.manifest)
         )
         before, after = (
-            Task.from_manifest(in_both(*tables), self.dataset.labelling, self._config)
-            for tables in ((paper, newer), (newer, paper))
+            Task.from_manifest(table, self.dataset.labelling, self._config)
+            for table in in_both(*tables)
         )
-        has_every_split = set(after.units["split"]) == set(scored_splits(self._config))
+        has_every_split = set(after.units["split"]) == set(scored_splits(self._config.protocol))
         return (before, after) if has_every_split else None
 
     @property
     def _has_places(self) -> bool:
         return not self.dataset.published or bool(np.isfinite(self._task.on_the_sphere()).all())
 
-    def _inputs(self, method: Method) -> tuple[Inputs, dict[str, str]]:
+    def _inputs(self, method: Method, probe: Probe) -> tuple[Inputs, dict[str, str]]:
         """The probes' inputs, and the device and precision that computed them."""
         task = self._task
         if not method.embeddings:
-            return Inputs(task, np.nan_to_num(task.on_the_sphere()), standardise=False), {}
+            # A region is tiny on the unit sphere, and the linear probe's penalty would erase it.
+            # kNN keeps the true distances.
+            places = np.nan_to_num(task.on_the_sphere())
+            return Inputs(task, places, standardise=probe == "linear"), {}
         features, record = load_features(self._store, method.embeddings, task.contents)
         ran = {key: ", ".join(record[key]) for key in ("device", "precision")}
         return Inputs(task, task.per_unit(features), standardise=method.standardise), ran
@@ -168,6 +171,8 @@ class Experiment:
         return identity.key(
             "inputs",
             dataset=self.manifest.identity,
+            splits=scored_splits(self._config.protocol),
+            fixed_classes=self.dataset.labelling.fixed_classes,
             features=list(map(digest_of, method.embeddings)) or method.name,
             probe=None if method.name == "label-prior" else self._probe(probe),
         )

@@ -10,11 +10,24 @@ from numpy.typing import NDArray
 
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Matrix
+from landsat_bench.domain.class_names import (
+    CONTINUOUS,
+    LabelError,
+    classes_of,
+    clean,
+    refuse_continuous,
+    refuse_joined,
+)
 from landsat_bench.domain.labels import MOST_CLASSES, Labelling
+from landsat_bench.domain.protocols import scored_splits
+from landsat_bench.domain.split_rules import SplitLabels, check_labels
 from landsat_bench.errors import InputError
 from landsat_bench.probes.fit import fit_prior
 from landsat_bench.reduce.evaluate import results_tables, summarise
-from landsat_bench.reduce.task import Inputs, Task, scored_splits
+from landsat_bench.reduce.task import Inputs, Task
+
+# Sums of many features must stay within float32.
+LARGEST_FEATURE = 1e30
 
 
 def score_file(
@@ -23,7 +36,7 @@ def score_file(
     """results.csv and per-class.csv. A file holds no places, so there is no `location-only` row."""
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            task, features = _read(arrays, evaluation)
+            task, features = _read(arrays, evaluation, str(path))
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot score {path}: {error}") from None
     inputs = Inputs(task, features, standardise=standardise)
@@ -51,8 +64,8 @@ def score_file(
     return results_tables(parts)
 
 
-def _read(arrays: Any, evaluation: Evaluation) -> tuple[Task, Matrix]:
-    splits = scored_splits(evaluation)
+def _read(arrays: Any, evaluation: Evaluation, source: str) -> tuple[Task, Matrix]:
+    splits = scored_splits(evaluation.protocol)
     for name in (f"{kind}_{split}" for split in splits for kind in "xy"):
         if name not in arrays:
             raise ValueError(
@@ -83,24 +96,46 @@ def _read(arrays: Any, evaluation: Evaluation) -> tuple[Task, Matrix]:
                 f"x_{split} has shape {part.shape}. It needs {size} rows, like y_{split}, and as"
                 " many columns as x_train."
             )
+        _check_values(part, f"x_{split}")
+        dtype = np.float32 if np.can_cast(part.dtype, np.float32) else np.float64
         if features is None:
-            features = np.empty((sum(sizes), part.shape[1]), np.result_type(part.dtype, np.float32))
+            features = np.empty((sum(sizes), part.shape[1]), dtype)
         features[first : first + size] = part
-        if not np.isfinite(
-            [features[first : first + size].min(), features[first : first + size].max()]
-        ).all():
-            raise ValueError(
-                f"x_{split} holds NaN or infinity. Check the model's input scaling and precision."
-            )
         del part
     truth, labelling = _truth(np.concatenate(labels))
-    if not labelling.multi_label and truth[: sizes[0]].any(axis=0).sum() < 2:
-        raise ValueError("y_train has one class, so a probe can learn nothing.")
+    parts = np.split(truth, np.cumsum(sizes)[:-1])
+    by_split = {
+        split: SplitLabels(len(part), *np.nonzero(part))
+        for split, part in zip(splits, parts, strict=True)
+    }
+    check_labels(by_split, labelling, source)
     rows = np.arange(sum(sizes))
     units = pd.DataFrame({"id": rows, "location": rows, "split": np.repeat(splits, sizes)})
     return Task(units, truth, labelling, evaluation, rows.astype(np.uint64), rows), np.asarray(
         features
     )
+
+
+def _check_values(features: NDArray[Any], name: str) -> None:
+    if features.dtype.kind not in "biuf":
+        raise ValueError(f"{name} holds {features.dtype.name}. Features must be real numbers.")
+    if not np.abs([float(features.min()), float(features.max())]).max() <= LARGEST_FEATURE:
+        raise ValueError(
+            f"{name} holds NaN or infinity, or numbers over {LARGEST_FEATURE:g}. Check the model's"
+            " input scaling and precision."
+        )
+
+
+def _classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """Text labels, under the rules for a table's."""
+    typed, which = np.unique(labels, return_inverse=True)
+    names = [clean(name.decode() if isinstance(name, bytes) else name) for name in typed.tolist()]
+    classes = classes_of(names)
+    refuse_joined(names, classes, "Give rows of 0 and 1 for several labels a sample")
+    for name in names:
+        if not classes[name]:
+            raise LabelError(name, "stands for no value. Give every row a label")
+    return np.asarray(np.array([classes[name] for name in names])[which])
 
 
 def _truth(labels: NDArray[Any]) -> tuple[NDArray[np.bool_], Labelling]:
@@ -110,9 +145,14 @@ def _truth(labels: NDArray[Any]) -> tuple[NDArray[np.bool_], Labelling]:
         return labels.astype(bool), Labelling(
             classes=list(map(str, range(labels.shape[1]))), multi_label=True
         )
+    if labels.dtype.kind in "SU":
+        labels = _classes(labels)
+    elif labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
+        raise ValueError("the labels must be whole numbers or text, and none may be NaN.")
     classes = np.unique(labels)
-    if len(classes) > MOST_CLASSES or (labels.dtype.kind == "f" and (classes % 1 != 0).any()):
-        raise ValueError(
-            f"the labels must be whole numbers or text, of at most {MOST_CLASSES} classes."
-        )
+    if labels.dtype.kind == "f" and (classes % 1 != 0).any():
+        raise ValueError(f"the labels are not whole numbers. {CONTINUOUS}")
+    refuse_continuous(map(str, classes[: 2 * MOST_CLASSES]))
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"it has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}.")
     return labels[:, None] == classes, Labelling(classes=list(map(str, classes)), multi_label=False)

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import pandas as pd
 
+from landsat_bench.domain.protocols import scored_splits
+from landsat_bench.domain.split_rules import scored_overlap
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.run import Scored
@@ -13,7 +15,6 @@ from landsat_bench.reduce.cache import ResultCache
 from landsat_bench.reduce.evaluate import results_tables
 from landsat_bench.reduce.experiment import Experiment
 from landsat_bench.reduce.methods import Method
-from landsat_bench.reduce.task import scored_splits
 from landsat_bench.report.findings import Findings
 from landsat_bench.storage import objects
 
@@ -49,9 +50,12 @@ class Results:
                 "backbone": method.name,
                 "protocol": config.protocol,
                 "probe": probe,
+                "overlap": scored_overlap(manifest.labelling, config.protocol),
             }
             about = whose | {
-                "n_missing": sum(manifest.splits[split].missing for split in scored_splits(config)),
+                "n_missing": sum(
+                    manifest.splits[split].missing for split in scored_splits(config.protocol)
+                ),
                 "simulated": manifest.simulated,
                 "edition_name": self._plan.edition,
             }
@@ -122,7 +126,8 @@ class Results:
 
     def _rows(self, name: str | None, labels: Labels) -> pd.DataFrame:
         table = self._cache.read(name).assign(**labels) if name else pd.DataFrame([labels])
-        return table[[*labels, *table.columns.drop(list(labels))]]
+        first = [column for column in labels if column != "overlap"]
+        return table[[*first, *table.columns.drop(first)]]
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Floats, Hashes, Matrix, Truth
 from landsat_bench.domain.labels import Labelling, is_scored, label_matrix
-from landsat_bench.domain.protocols import Probe
+from landsat_bench.domain.protocols import Probe, scored_splits
 from landsat_bench.probes.fit import Fitted, Labelled, fit_probe
 from landsat_bench.probes.metrics import Metrics
 
@@ -24,10 +24,8 @@ MANIFEST_COLUMNS = [
     "status",
     "content",
 ]
-
-
-def scored_splits(evaluation: Evaluation) -> list[str]:
-    return ["train", "val", "test"] if evaluation.protocol == "tuned" else ["train", "test"]
+# A spread below this share of the mean is the rounding of the features, or of their sums.
+ROUNDING = {"float32": 1e-7, "float64": 1e-13}
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,16 @@ class Task:
         averaged = labelling.mode == "time-series"
         if averaged:
             table = table.sort_values(["location", "id"])
-        table = pd.concat(table[table["split"] == split] for split in scored_splits(evaluation))
+        table = pd.concat(
+            table[table["split"] == split] for split in scored_splits(evaluation.protocol)
+        )
         starts = np.flatnonzero(~table["location" if averaged else "id"].duplicated())
         units = table.iloc[starts].reset_index(drop=True)
         truth = label_matrix(units.pop("labels"), len(labelling.classes))
+        if not labelling.fixed_classes and not (is_used := truth.any(axis=0)).all():
+            # A class that only unscored samples have would lower every mean over classes.
+            truth, classes = truth[:, is_used], np.array(labelling.classes)[is_used].tolist()
+            labelling = labelling.model_copy(update={"classes": classes})
         return cls(units, truth, labelling, evaluation, table["content"].to_numpy(), starts)
 
     def rows(self, split: str) -> slice:
@@ -89,7 +93,7 @@ class Inputs:
         blocks = np.array_split(train, len(train) // 4096 + 1)
         std = np.sqrt(sum(((block - mean) ** 2).sum(axis=0) for block in blocks) / len(train))
         # scikit-learn's StandardScaler leaves a constant feature unscaled too.
-        constant = std <= 1e-7 * np.abs(mean)
+        constant = std <= ROUNDING[features.dtype.name] * np.abs(mean)
         self.collapsed = is_collapsed(train)
         standardise |= task.evaluation.protocol == "tuned"
         # Centring changes neither probe's answer and keeps float32 accurate, but SAG would take another path.
@@ -126,6 +130,8 @@ def is_collapsed(features: Matrix) -> bool:
     sample = features[:: len(features) // 256 + 1].astype(np.float64)
     mean = sample.mean(axis=0)
     spectrum = np.linalg.eigvalsh((sample - mean) @ (sample - mean).T) / len(sample)
-    if spectrum.sum() <= 1e-8 * (mean @ mean):
+    spread, size = np.sqrt(max(spectrum.sum(), 0) / len(mean)), np.sqrt(mean @ mean / len(mean))
+    # Both probes are blind to an offset, so a spread is too small only beside it and by itself too.
+    if spread <= 4 * ROUNDING[features.dtype.name] * size or spread <= min(1e-4 * size, 1e-3):
         return True
     return min(sample.shape) >= 16 and bool(spectrum[-1] >= 0.99999 * spectrum.sum())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from landsat_bench.domain.backbones import BASELINES
+from landsat_bench.domain.split_rules import split_notes
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.plan import Plan
 from landsat_bench.formats.run import Scored
@@ -31,6 +32,14 @@ class Findings:
     ran: pd.DataFrame
     scored: list[Scored]
     holes: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{name}: {note}"
+            for name, manifest in self.manifests.items()
+            for note in split_notes(manifest.labelling, self.plan.config.protocol)
+        ]
 
     def best(self, dataset: str, probe: str, among: list[str] | None = None) -> "pd.Series | None":
         """The headline row of the best backbone of these, or of all."""

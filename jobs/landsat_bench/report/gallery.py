@@ -52,7 +52,8 @@ def examples(chips: pd.DataFrame, classes: list[str]) -> dict[str, list[str]]:
     }
 
 
-def mistakes(predictions: Predictions, classes: list[str]) -> list[dict[str, Any]]:
+def mistakes(predictions: Predictions) -> list[dict[str, Any]]:
+    classes = list(predictions.classes)
     claimed = predicted(predictions.scores, multi_label=predictions.multi_label)
     wrong = (
         claimed != predictions.truth if predictions.multi_label else claimed & ~predictions.truth

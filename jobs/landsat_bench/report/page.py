@@ -67,6 +67,7 @@ def render(findings: Findings, paper_tables: list[tables.Table]) -> dict[str, by
             else None
         ),
         holes=findings.holes,
+        notes=findings.notes,
         tables=paper_tables,
         leaderboard=text.wide(findings.results, cell),
         differences=published.differences(plan, tables.comparable(findings)),
@@ -107,7 +108,9 @@ class _Section:
     ) -> None:
         self._findings, self._number, self._dataset, self._files = findings, number, dataset, files
         self._manifest = findings.manifests[dataset.name]
-        self._title = text.dataset_title(dataset.name, simulated=self._manifest.simulated)
+        self._title = text.dataset_title(
+            dataset.name, self._manifest, findings.plan.config.protocol
+        )
 
     def context(self) -> dict[str, Any]:
         findings, dataset, classes = self._findings, self._dataset, self._dataset.labelling.classes
@@ -118,10 +121,8 @@ class _Section:
         examples, mistakes, confusion, per_class = gallery.examples(chips, classes), [], None, None
         if best is not None:
             predictions = findings.predictions(best)
-            mistakes, confusion = (
-                gallery.mistakes(predictions, classes),
-                gallery.confusion(predictions),
-            )
+            classes = list(predictions.classes)
+            mistakes, confusion = gallery.mistakes(predictions), gallery.confusion(predictions)
             rows = self._own(findings.per_class)
             rows = rows[(rows["backbone"] == best.backbone) & (rows["probe"] == best.probe)]
             per_class = rows.pivot(index="class", columns="metric", values="value").loc[classes]
@@ -153,6 +154,7 @@ class _Section:
             ),
             "examples": examples,
             "best": best,
+            "scored_classes": classes,
             "mistakes": mistakes,
             "confusion": confusion,
             "per_class": per_class,

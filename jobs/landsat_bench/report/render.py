@@ -7,7 +7,9 @@ from landsat_bench.report.text import latex, results_files, to_csv
 
 def render(findings: Findings) -> dict[str, bytes]:
     """Each file's name and content."""
-    files = results_files(findings.results, findings.per_class, findings.holes, findings.drift)
+    files = results_files(
+        findings.results, findings.per_class, findings.holes, findings.drift, findings.notes
+    )
     for name, frame in (("label-efficiency", findings.curves), ("drift", findings.drift)):
         if len(frame):
             files[f"{name}.csv"] = to_csv(frame)

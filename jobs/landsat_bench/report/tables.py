@@ -102,7 +102,7 @@ def _original_sensor(findings: Findings) -> Table:
             continue
         rows.append(
             {
-                "Dataset": text.dataset_title(name, simulated=manifest.simulated),
+                "Dataset": text.dataset_title(name, manifest, findings.plan.config.protocol),
                 "Best method": best.backbone,
                 "Score": best.value,
             }

@@ -7,6 +7,9 @@ from typing import Any
 import pandas as pd
 
 from landsat_bench.domain.backbones import BASELINES
+from landsat_bench.domain.protocols import Protocol
+from landsat_bench.domain.split_rules import scored_overlap
+from landsat_bench.formats.manifest import Manifest
 from landsat_bench.report.findings import headline_rows
 
 PROBE_NAMES = {"knn": "kNN", "linear": "LP"}
@@ -16,7 +19,11 @@ MARKS = {
     "†": "does not beat the label prior",
     "‡": "the features have collapsed",
     "§": "the solver stopped before converging",
+    "¶": "some held-out chips overlap train chips on the ground",
 }
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# After a sign, such text calls nothing and refers to no cell: -88.00_+40.1, for one.
+PLAIN_TEXT = re.compile(r"[+@-](?![A-Za-z]{1,3}\d+$)(?:[\w .,;-]|(?<=[_eE])\+)*")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -32,11 +39,15 @@ _LATEX = {
     "†": r"\dag{}",
     "‡": r"\ddag{}",
     "§": r"\S{}",
+    "¶": r"\P{}",
 }
 
 
-def dataset_title(name: str, *, simulated: bool) -> str:
-    return f"{name} (simulated)" if simulated else name
+def dataset_title(name: str, manifest: Manifest, protocol: Protocol) -> str:
+    warnings = ["simulated"] if manifest.simulated else []
+    if scored_overlap(manifest.labelling, protocol):
+        warnings.append("splits overlap")
+    return f"{name} ({', '.join(warnings)})" if warnings else name
 
 
 def percent(value: float) -> str:
@@ -48,6 +59,7 @@ def marks(row: Any) -> str:
         not row.beats_prior and row.backbone not in BASELINES[:1],
         row.collapsed,
         not row.converged,
+        row.overlap > 0,
     )
     return "".join(mark for mark, applies in zip(MARKS, flagged, strict=True) if applies)
 
@@ -89,13 +101,16 @@ def caption(results: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
+def is_formula(text: str) -> bool:
+    return text.startswith(FORMULA_STARTS) and not PLAIN_TEXT.fullmatch(text)
+
+
 def to_csv(table: pd.DataFrame) -> bytes:
     """CSV in which no text can start a spreadsheet formula."""
-    formula = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
     table = table.copy()
     for name in table.select_dtypes(["object", "string"]):
         table[name] = table[name].map(
-            lambda cell: f"'{cell}" if isinstance(cell, str) and formula.match(cell) else cell
+            lambda cell: f"'{cell}" if isinstance(cell, str) and is_formula(cell) else cell
         )
     return str(table.to_csv(index=False, lineterminator="\n")).encode()
 
@@ -105,8 +120,10 @@ def results_files(
     per_class: pd.DataFrame,
     holes: Sequence[str] = (),
     drift: pd.DataFrame | None = None,
+    notes: Sequence[str] = (),
 ) -> dict[str, bytes]:
     parts = [markdown(wide(results, score_cell)), escape_markdown(caption(results))]
+    parts += map(escape_markdown, notes)
     parts += [f"Failed: {escape_markdown(hole)}" for hole in holes]
     if drift is not None and len(drift):
         parts += ["Drift, on the samples that both editions have:", markdown(drift_table(drift))]
@@ -126,10 +143,13 @@ def drift_table(drift: pd.DataFrame) -> pd.DataFrame:
         "paper_probe": "Paper's probe, this imagery",
     }
     labels = drift[["dataset", "backbone", "probe", "edition"]].rename(columns=str.capitalize)
-    return labels.assign(**{title: drift[column].map(percent) for column, title in names.items()})
+    mark = (drift["overlap"].astype(float) > 0).map({True: "¶", False: ""})
+    return labels.assign(
+        **{title: drift[column].map(percent) + mark for column, title in names.items()}
+    )
 
 
-def comparison(tests: pd.DataFrame) -> str:
+def comparison(tests: pd.DataFrame, notes: Sequence[str]) -> str:
     rows = [
         {
             "Dataset": test.dataset,
@@ -146,7 +166,7 @@ def comparison(tests: pd.DataFrame) -> str:
         }
         for test in tests.itertuples()
     ]
-    return markdown(pd.DataFrame(rows))
+    return "\n\n".join([markdown(pd.DataFrame(rows)), *map(escape_markdown, notes)])
 
 
 def escape_markdown(text: str) -> str:

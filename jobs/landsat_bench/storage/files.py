@@ -1,29 +1,22 @@
 """Input files, wherever a config says that they are: a path, object storage, a URL or the Hub."""
 
 import hashlib
-import io
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from landsat_bench.errors import InputError, ServiceError
+from landsat_bench.errors import InputError
+from landsat_bench.storage import hub
 from landsat_bench.storage.network import (
-    TransientError,
-    check_status,
     redact,
-    retried,
-    timeout_seconds,
 )
 from landsat_bench.storage.store import CLOUD_SCHEMES, Store
 from landsat_bench.storage.temporary import temporary_folder
-
-if TYPE_CHECKING:
-    from urllib3 import BaseHTTPResponse
+from landsat_bench.storage.web import WebFile
 
 # A staged file lies in a folder named for its SHA-256.
 STAGED = re.compile(r"(?:^|/)staged/([0-9a-f]{64})/[^/]+$")
@@ -78,7 +71,7 @@ def local_copy(location: str) -> Iterator[Path]:
             )
         yield _checked(location, Path(location))
     elif location.startswith("hf://"):
-        yield _from_hub(location)
+        yield hub.download(location)
     else:
         with temporary_folder() as folder:
             target = Path(folder, file_name(location) or "download")
@@ -101,10 +94,18 @@ def remote_version(location: str) -> object:
         except FileNotFoundError:
             raise InputError(f"{location} does not exist. Fix the address.") from None
     if location.startswith("hf://"):
-        return _from_hub(location).resolve().name  # The Hub's cache names files by their hash.
+        return hub.download(location).resolve().name  # The Hub's cache names files by their hash.
     with WebFile(location) as file:
         file.read(1)
         return file.version
+
+
+def ask_for(location: str) -> None:
+    """Raise if a file cannot be had, without downloading it."""
+    if is_local(location):
+        with local_copy(location):
+            return
+    (hub.ask_for if location.startswith("hf://") else remote_version)(location)
 
 
 def _from_store(uri: str, target: Path) -> None:
@@ -118,75 +119,3 @@ def _from_store(uri: str, target: Path) -> None:
 def _from_web(url: str, target: Path) -> None:
     with WebFile(url) as source, target.open("wb") as file:
         shutil.copyfileobj(source, file, 1 << 20)
-
-
-class WebFile(io.RawIOBase):
-    """A download that resumes where a failure cut it, because source archives are large."""
-
-    def __init__(self, url: str) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise InputError(
-                f"{redact(url)}: use a path, or http(s)://, hf://, s3://, gs:// or az://."
-            )
-        self._url, self._position = url, 0
-        self._body: BaseHTTPResponse | None = None
-        self.version: list[str | None] = []
-
-    def close(self) -> None:
-        if body := getattr(self, "_body", None):
-            body.close()
-        super().close()
-
-    def readable(self) -> bool:
-        return True
-
-    @retried
-    def readinto(self, buffer: Any) -> int:
-        import requests
-        import urllib3
-
-        try:
-            if self._body is None:
-                headers = {"Accept-Encoding": "identity"}
-                if self._position:
-                    headers["Range"] = f"bytes={self._position}-"
-                reply = requests.get(
-                    self._url, headers=headers, stream=True, timeout=timeout_seconds()
-                )
-                check_status(self._url, reply.status_code, reply.headers)
-                self._body = reply.raw
-                self.version = self.version or [
-                    reply.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")
-                ]
-                # A server without ranges starts again from the first byte.
-                for done in range(0, self._position if reply.status_code == 200 else 0, 1 << 20):
-                    reply.raw.read(min(1 << 20, self._position - done))
-            count = self._body.readinto(buffer)
-        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            self._body = None
-            raise TransientError(f"{redact(self._url)}: {type(error).__name__}") from None
-        self._position += count
-        return count
-
-
-def _from_hub(uri: str) -> Path:
-    """Fetch hf://owner/repository[@revision]/file through the Hub's own cache."""
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        owner, repository, name = uri.removeprefix("hf://").split("/", 2)
-        repository, _, revision = repository.partition("@")
-        repository = f"{owner}/{repository}"
-        return Path(hf_hub_download(repository, name, revision=revision or None))
-    except (
-        ValueError,
-        errors.RepositoryNotFoundError,
-        errors.RevisionNotFoundError,
-        errors.RemoteEntryNotFoundError,
-    ):
-        raise InputError(
-            f"{uri} is not on the Hub, or needs HF_TOKEN. Write"
-            " hf://owner/repository[@revision]/file."
-        ) from None
-    except Exception as error:  # The Hub's client lets its HTTP library's errors through.
-        raise ServiceError(f"Cannot download {uri}: {type(error).__name__}.") from None

@@ -1,12 +1,15 @@
-"""The one policy for outside services: time-outs, back-off and rate limits."""
+"""The one policy for outside services: time-outs, back-off, rate limits, and which faults last."""
 
 import os
+import re
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from tenacity import (
     RetryCallState,
@@ -20,20 +23,65 @@ from landsat_bench.errors import InputError, ServiceError
 T = TypeVar("T")
 
 LONGEST_WAIT = 300
+# A token or a role may take a moment to count, and no longer.
+LONGEST_WAIT_AFTER_REFUSAL = 2
+# The most tries, seconds of silence and seconds between tries, while a preflight runs.
+QUICK_TRIES, QUICK_TIMEOUT, QUICK_WAIT = 2, 10, 3
+REFUSED = "Check your access to it, and that no proxy or firewall blocks it."
+TRUST = "If your network inspects TLS, name its authority's PEM file in REQUESTS_CA_BUNDLE."
+# How the HTTP libraries word the faults that another try cannot mend, and the fix for each.
+LASTING_FAULTS = {
+    r"CERTIFICATE_VERIFY_FAILED|SSLCertVerificationError|[iI]nvalid ?(peer )?[cC]ertificate": (
+        f"its certificate is not trusted, has expired, or is for another host. {TRUST}"
+    ),
+    r"WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE": "it does not speak TLS. Check its scheme and port.",
+    r"Tunnel connection failed: 40[37]|ClientHttpProxyError: 40[37]|ProxyError: 40[37]": (
+        "the proxy refuses it. Check the user and password in HTTPS_PROXY, or list the host in"
+        " NO_PROXY."
+    ),
+    r"TooManyRedirects|InvalidURL|InvalidSchema": "the address leads nowhere. Check it, and any proxy's.",
+}
+
+_hurry = threading.Event()
+_was_in_trouble: "WeakSet[RetryCallState]" = WeakSet()
 _back_off = wait_random_exponential(multiplier=0.5, max=20)
 
 
 class TransientError(Exception):
-    """One failed try of a request. The message never holds a token."""
+    """One failed try of a request. The message never holds a token.
 
-    def __init__(self, message: str, *, status: int = 0, retry_after: float = 0) -> None:
+    A refusal has a `fix`, for when every try is refused.
+    """
+
+    def __init__(
+        self, message: str, *, status: int = 0, retry_after: float = 0, fix: str = ""
+    ) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status, self.retry_after, self.fix = status, retry_after, fix
+
+
+@contextmanager
+def in_a_hurry() -> Iterator[None]:
+    """Every request of this process gives up within seconds."""
+    _hurry.set()
+    try:
+        yield
+    finally:
+        _hurry.clear()
 
 
 def timeout_seconds() -> float:
     """How long a server may stay silent. The Planetary Computer gives up after 30."""
-    return float(os.environ.get("LANDSAT_BENCH_TIMEOUT", "45"))
+    seconds = _setting("LANDSAT_BENCH_TIMEOUT", 45)
+    return min(seconds, QUICK_TIMEOUT) if _hurry.is_set() else seconds
+
+
+def _setting(name: str, default: float) -> float:
+    text = os.environ.get(name) or str(default)
+    with suppress(ValueError):
+        if 0 < float(text) <= 1e9:
+            return float(text)
+    raise InputError(f"{name} is {text!r}. Give a number above 0.")
 
 
 def redact(url: str) -> str:
@@ -44,7 +92,24 @@ def redact(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def failed_try(url: str, status: int, headers: Mapping[str, str]) -> TransientError:
+def failed_request(
+    url: str, error: BaseException, summary: str = ""
+) -> InputError | TransientError:
+    """The error for a request that got no reply. A library's own words may hold a token."""
+    words = " ".join(f"{type(cause).__name__}: {cause}" for cause in _causes(error))
+    for pattern, fix in LASTING_FAULTS.items():
+        if re.search(pattern, words):
+            return InputError(f"Cannot reach {redact(url)}: {fix}")
+    return TransientError(f"{redact(url)}: {summary or type(error).__name__}")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def failed_try(url: str, status: int, headers: Mapping[str, str], fix: str = "") -> TransientError:
     """The error for a reply that is worth another try, with the wait that it asks for."""
     asked = headers.get("Retry-After", "0")
     try:
@@ -55,17 +120,21 @@ def failed_try(url: str, status: int, headers: Mapping[str, str]) -> TransientEr
         )
     except ValueError:
         seconds = 0
-    return TransientError(f"{redact(url)} answered {status}", status=status, retry_after=seconds)
+    return TransientError(
+        f"{redact(url)} answered {status}",
+        status=status,
+        retry_after=seconds,
+        fix="" if seconds > 0 else fix,
+    )
 
 
-def check_status(url: str, status: int, headers: Mapping[str, str]) -> None:
-    """Raise for any reply but a success."""
+def check_status(url: str, status: int, headers: Mapping[str, str], fix: str = REFUSED) -> None:
+    """Raise for any reply but a success. `fix` is what to do if access is refused for good."""
     if status in (403, 408, 429) or status >= 500:
-        raise failed_try(url, status, headers)
+        raise failed_try(url, status, headers, fix if status == 403 else "")
     if status >= 300:
-        raise InputError(
-            f"{redact(url)} answered {status}. Check the address and your access.", status=status
-        )
+        advice = fix if status in (401, 407) else "Check the address and your access."
+        raise InputError(f"{redact(url)} answered {status}. {advice}", status=status)
 
 
 def _failure(state: RetryCallState) -> Any:
@@ -73,24 +142,39 @@ def _failure(state: RetryCallState) -> Any:
 
 
 def _wait(state: RetryCallState) -> float:
-    return max(_back_off(state), float(_failure(state).retry_after))
+    seconds = max(_back_off(state), float(_failure(state).retry_after))
+    return min(seconds, LONGEST_WAIT_AFTER_REFUSAL) if _failure(state).fix else seconds
 
 
 def _stop(state: RetryCallState) -> bool:
-    tries = int(os.environ.get("LANDSAT_BENCH_TRIES", "8"))
-    return state.attempt_number >= tries or _failure(state).retry_after > LONGEST_WAIT
+    tries, longest_wait = _setting("LANDSAT_BENCH_TRIES", 8), LONGEST_WAIT
+    if _hurry.is_set():
+        tries, longest_wait = min(tries, QUICK_TRIES), QUICK_WAIT
+    return state.attempt_number >= tries or _failure(state).retry_after > longest_wait
 
 
 def _give_up(state: RetryCallState) -> NoReturn:
-    raise ServiceError(
-        f"{_failure(state)} (tried {state.attempt_number} times). "
-        "Finished work is kept: run again to resume.",
-        status=_failure(state).status,
-    ) from _failure(state)
+    failure = _failure(state)
+    message = f"{failure} (tried {state.attempt_number} times)."
+    if failure.fix and state not in _was_in_trouble:
+        raise InputError(f"{message} {failure.fix}", status=failure.status) from failure
+    advice = (
+        "Check the address, your connection and any proxy, or try later."
+        if _hurry.is_set()
+        else "Finished work is kept: run again to resume."
+    )
+    raise ServiceError(f"{message} {advice}", status=failure.status) from failure
+
+
+def _remember(state: RetryCallState) -> None:
+    """A refusal among other faults is more likely one of them than a verdict."""
+    if not _failure(state).fix:
+        _was_in_trouble.add(state)
 
 
 retried = retry(
     retry=retry_if_exception_type(TransientError),
+    after=_remember,
     wait=_wait,
     stop=_stop,
     retry_error_callback=_give_up,

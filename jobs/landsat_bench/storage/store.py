@@ -14,11 +14,17 @@ import obstore.store
 from obstore import exceptions
 
 from landsat_bench.errors import BenchError, InputError
-from landsat_bench.storage.network import TransientError, redact, retried, timeout_seconds
+from landsat_bench.storage.clients import aws_session, named_certificates, user_agent
+from landsat_bench.storage.network import (
+    failed_request,
+    redact,
+    retried,
+    timeout_seconds,
+)
 
 if TYPE_CHECKING:
     from obstore import ReadableFile
-    from obstore.store import ClientConfig, ObjectStore, S3Config
+    from obstore.store import ClientConfig, ObjectStore, RetryConfig, S3Config
 
 T = TypeVar("T")
 REFUSAL = re.compile(
@@ -26,6 +32,8 @@ REFUSAL = re.compile(
     r"|InvalidBucketName|configured region"
 )
 CLOUD_SCHEMES = ("s3://", "gs://", "az://")
+# Enough to save an upload whose one part fails. obstore's own ten would run inside each of our tries.
+OWN_RETRIES: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
 
 
 @cache
@@ -130,7 +138,7 @@ class Store:
                 raise InputError(f"{message}. Check the path and your access.") from None
             if self.is_local:
                 raise BenchError(f"{message}. Finished work is kept.") from None
-            raise TransientError(message) from None
+            raise failed_request(f"{self.uri}/{name}", error, _summary(error)) from None
 
 
 def _summary(error: Exception) -> str:
@@ -146,16 +154,20 @@ def _connect(uri: str) -> "ObjectStore":
         "connect_timeout": silence,
         "read_timeout": silence,
         "timeout": timedelta(hours=1),
+        "user_agent": user_agent(),
+        # The clouds' own addresses use TLS. Only an endpoint that the user names can be plain.
+        "allow_http": True,
     }
+    if certificates := named_certificates():
+        options["root_certificate"] = certificates
     if not uri.startswith("s3://"):
-        return obstore.store.from_url(uri, client_options=options)
+        return obstore.store.from_url(uri, client_options=options, retry_config=OWN_RETRIES)
 
-    import boto3
     from botocore.exceptions import BotoCoreError, ClientError
     from obstore.auth.boto3 import Boto3CredentialProvider
 
     try:
-        session = boto3.Session()
+        session = aws_session()
         if session.get_credentials() is None:
             raise ValueError("no AWS credentials were found")
         # boto3 knows when its credentials expire, so obstore must not keep them.
@@ -166,11 +178,10 @@ def _connect(uri: str) -> "ObjectStore":
     config: S3Config = {"region": session.region_name or os.environ.get("AWS_REGION", "us-east-1")}
     if not urlsplit(client.endpoint_url).netloc.endswith(".amazonaws.com"):
         config["endpoint"] = client.endpoint_url
-        options["allow_http"] = True
     return obstore.store.S3Store.from_url(
         uri,
         config=config,
         client_options=options,
-        retry_config={"max_retries": 2},
+        retry_config=OWN_RETRIES,
         credential_provider=credentials,
     )

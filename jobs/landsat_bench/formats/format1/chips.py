@@ -8,6 +8,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from landsat_bench.config.schema import Config
@@ -15,6 +16,7 @@ from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Hashes
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.identity import FINGERPRINT_PART
+from landsat_bench.domain.product import has_our_pixels, name_objection
 from landsat_bench.domain.rules import NEVER, Rules
 from landsat_bench.formats.chip_keys import hash_rows, read_targets, target_keys
 from landsat_bench.formats.chips import PROVENANCE, ChipFiles
@@ -89,7 +91,11 @@ def adoptable(
                 looked = first_day[key_of(block.chips)]
                 rules = _rules(plan, dataset, edition)
                 settled = _settled(provenance, targets.take(rows), rules, looked)
-            table = _verdicts(provenance, block, keys, hashes[rows], settled)
+            suspect = _is_suspect(provenance)
+            table = _verdicts(provenance, block, keys, hashes[rows], settled & ~suspect)
+            # Without its scene's fingerprint, a chip is read again.
+            scenes = pc.if_else(suspect, None, table["scene"])
+            table = table.set_column(table.column_names.index("scene"), "scene", scenes)
             if not _has_catalog(plan, config, sha256):
                 # A rejected scene is known by its id alone, which another catalogue may reuse.
                 position = table.column_names.index("rejected")
@@ -180,6 +186,24 @@ def _settled(
     start, end = targets["start"].to_numpy(), targets["end"].to_numpy()
     unpublished = rules.could_be_beaten(start, end, step, days, looked)
     return np.asarray(~((step == NEVER) | faulted | skipped | unpublished))
+
+
+def _is_suspect(provenance: pa.Table) -> NDArray[np.bool_]:
+    """Chips that release 0.1.0 took, and that may be of another product or have thermal holes."""
+    chips = provenance.select(["item_id", "transform"]).to_pylist()
+    suspect = np.array(
+        [
+            bool(chip["item_id"])
+            and (bool(name_objection(chip["item_id"])) or not has_our_pixels(chip["transform"][0]))
+            for chip in chips
+        ]
+    )
+    count, total, squares = (parquet.to_matrix(provenance[name]) for name in MOMENTS)
+    if count.shape[1] > len(_BANDS):
+        # By Cauchy and Schwarz, sum² / (count x squares) is at most the share that is not fill.
+        is_whole = total[:, -1] ** 2 > 0.99 * count[:, -1] * squares[:, -1]
+        suspect |= ~is_whole & (count[:, -1] > 0)
+    return suspect
 
 
 def _verdicts(

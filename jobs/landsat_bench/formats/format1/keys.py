@@ -40,7 +40,8 @@ def stored_folder(backbone: Backbone, precision: str) -> str:
 
 def old_embedding_folder(backbone: Backbone, precision: str) -> str | None:
     """That folder, if its embeddings are still what this release would make."""
-    if is_as_released("zonal" if backbone.family == "zonal" else "network"):
+    algorithm = "zonal" if backbone.family == "zonal" else "network"
+    if is_as_released(algorithm) and not backbone.reads_native:
         return stored_folder(backbone, precision)
     return None
 

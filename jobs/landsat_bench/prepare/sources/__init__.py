@@ -8,8 +8,9 @@ from landsat_bench.errors import InputError
 from landsat_bench.formats.format1.keys import old_source_key
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Source
+from landsat_bench.prepare.sources.split_lists import FoundLists, SplitLists
 from landsat_bench.progress import log
-from landsat_bench.storage import objects, parquet
+from landsat_bench.storage import files, objects, parquet
 from landsat_bench.storage.store import Store
 
 READERS: dict[str | None, ModuleType] = {
@@ -29,13 +30,33 @@ def source_of(dataset: DatasetConfig) -> Source:
     return Source(dataset.source or official.url, official, reader.WANTED)
 
 
-def stored_table(store: Store, dataset: DatasetConfig) -> str:
-    """The name of the dataset's whole table, which is read from its source only once."""
+def files_to_read(store: Store, dataset: DatasetConfig) -> list[str]:
+    """Where the source and its split lists are, unless a run would not need them."""
+    if _staged_table(store, dataset):
+        return [dataset.source or ""]
+    source, lists = source_of(dataset), _lists_of(dataset)
+    # A local source's key would take a reading of all its bytes.
+    is_official = source.is_pinned_or_local and not files.is_local(source.location)
+    is_quick = is_official and (lists is None or lists.is_pinned_or_local)
+    if is_quick and not dataset.published and _find(store, dataset, source, lists)[1]:
+        return []
+    return [source.location, *(lists.locations.values() if lists else ())]
+
+
+def _staged_table(store: Store, dataset: DatasetConfig) -> str | None:
     own = (dataset.source or "").removeprefix(f"{store.uri}/")
-    if own.startswith("sources/") and objects.NAME.fullmatch(own):
-        return own  # `stage` made it.
-    reader, source = READERS[dataset.paper_name], source_of(dataset)
-    lists = reader.LISTS.find(dataset) if reader.LISTS else None
+    return own if own.startswith("sources/") and objects.NAME.fullmatch(own) else None
+
+
+def _lists_of(dataset: DatasetConfig) -> FoundLists | None:
+    lists: SplitLists | None = READERS[dataset.paper_name].LISTS
+    return lists.find(dataset) if lists else None
+
+
+def _find(
+    store: Store, dataset: DatasetConfig, source: Source, lists: FoundLists | None
+) -> tuple[str, str | None]:
+    """The key of a source's table, and its name if the store has it."""
     key = identity.key(
         "source",
         dataset=dataset.paper_name,
@@ -44,15 +65,28 @@ def stored_table(store: Store, dataset: DatasetConfig) -> str:
         lists=lists and lists.fingerprint(),
     )
     held = objects.index(store, "sources")
-    if name := held.get(key):
-        return name
-    if held and source.is_pinned_or_local and (lists is None or lists.is_pinned_or_local):
-        places = lists and list(lists.locations.values())
+    if (
+        key not in held
+        and held
+        and source.is_pinned_or_local
+        and (lists is None or lists.is_pinned_or_local)
+    ):
+        places = list(lists.locations.values()) if lists else None
         old_key = old_source_key(
             dataset.paper_name, dataset.published, source.old_fingerprint(), places
         )
-        if name := held.get(old_key or ""):
-            return name
+        return key, held.get(old_key or "")
+    return key, held.get(key)
+
+
+def stored_table(store: Store, dataset: DatasetConfig) -> str:
+    """The name of the dataset's whole table, which is read from its source only once."""
+    if name := _staged_table(store, dataset):
+        return name
+    reader, source, lists = READERS[dataset.paper_name], source_of(dataset), _lists_of(dataset)
+    key, name = _find(store, dataset, source, lists)
+    if name:
+        return name
     log.info("%s: reading %s", dataset.name, source)
     try:
         draft = reader.read(source, lists and lists.read(), published=dataset.published)

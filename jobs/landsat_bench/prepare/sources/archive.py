@@ -22,6 +22,7 @@ from landsat_bench.storage import files
 from landsat_bench.storage.digests import content_digest
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
+from landsat_bench.storage.web import WebFile
 
 Member = tuple[PurePosixPath, bytes]
 LARGEST_MEMBER = 512 << 20
@@ -139,7 +140,7 @@ class Source:
     def _tar(self, matches: Any) -> Iterator[Member]:
         with ExitStack() as stack:
             if self.location.startswith(("http://", "https://")):
-                raw: Any = files.WebFile(self.location)
+                raw: Any = WebFile(self.location)
             else:
                 raw = stack.enter_context(
                     stack.enter_context(files.local_copy(self.location)).open("rb")

@@ -45,6 +45,8 @@ LISTS = None
 # A hash of the paper's splits, which tells them from any other lists.
 SPLITS_KEY = "9f7954869de6751ca85d69ad"
 CHIPS = r"S3[AB]_\d{8}T\w+\.tif"
+# The authors found no Landsat image for its static date, and their loader leaves it out.
+DROPPED_LOCATION = "0669864_-114.00_26.25"
 WANTED = rf"{CHIPS}|(multilabel|static_fnames)-(train|val|test)\.csv"
 
 
@@ -95,6 +97,7 @@ def _from_files(source: Source, *, published: bool) -> tuple[pd.DataFrame, "pd.S
     if published:
         # The chips' own georeferencing is not to be trusted, but a PID ends in its place.
         frame = pd.DataFrame(images, columns=["location", "filename"])
+        frame = frame[frame["location"] != DROPPED_LOCATION]
         lon, lat = frame["location"].str.split("_", expand=True)[[1, 2]].to_numpy(float).T
         frame = frame.assign(lon=lon, lat=lat, geometry=shapely.points(lon, lat))
     else:

@@ -4,12 +4,16 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Pixels
+from landsat_bench.domain.pixels import RESIZED_SIDE
 from landsat_bench.errors import InputError
 from landsat_bench.formats.chip_keys import ChipKeys, hash_rows, save_chip_keys
+from landsat_bench.formats.chips import read_pack
 from landsat_bench.formats.format1.chips import adoptable_published
 from landsat_bench.formats.format1.store import has_old_objects
 from landsat_bench.formats.packs import Chip, save_pack
@@ -29,7 +33,11 @@ def import_chips(
     """Store those of the archive's chips that the store lacks, and return their keys."""
     source = source_of(dataset)
     scope = identity.key(
-        "chips", published=source.fingerprint(), reader=identity.algorithm("source"), bands=bands
+        "chips",
+        published=source.fingerprint(),
+        reader=identity.algorithm("source"),
+        bands=bands,
+        side=dataset.side,
     )
     ids = parquet.load_table(store, samples, ["id"])["id"]
     key = make_key(digest_of(samples), scope)
@@ -43,37 +51,55 @@ def import_chips(
         return chips
 
     keys = chips.read(store)[0]
+    unresized: list[pa.Table] = []
     if source.is_pinned_or_local and has_old_objects(store):
         unseen = keys[verdicts.rows.by_key(keys) < 0]
-        old = adoptable_published(store, scope, unseen, source.old_fingerprint(), bands)
+        old = list(adoptable_published(store, scope, unseen, source.old_fingerprint(), bands))
+        if dataset.side:
+            # Format 1 made no copies of 22 or 40 px, so chips of other sizes are stored anew.
+            is_other = (pc.field("height") != dataset.side) | (pc.field("width") != dataset.side)
+            unresized = [table.filter(is_other).select(["id", "chips"]) for table in old]
+            old = [table.filter(~is_other | pc.field("height").is_null()) for table in old]
         verdicts, _ = adopt(store, verdicts, old)
     lacking = verdicts.rows.if_usable(verdicts.rows.by_key(keys)) < 0
     if dry or not lacking.any():
         return chips
 
     wanted = dict(zip(ids.filter(lacking).to_pylist(), keys[lacking].tolist(), strict=True))
-    generation, large = verdicts.next_generation, dataset.paper_name == "lc100-l"
-    for pack in _in_packs(_chips(dataset, set(wanted), len(bands))):
+    # The authors' loaders resize every chip to this first.
+    generation, side = verdicts.next_generation, dataset.side or RESIZED_SIDE
+    for pack in _in_packs(_chips(store, dataset, set(wanted), unresized, len(bands))):
         own = [wanted[chip.facts["id"]] for chip in pack]
         for chip, chip_key in zip(pack, own, strict=True):
             chip.facts.update(key=chip_key, target=chip_key, settled=True)
         save_pack(
-            store, scope, make_key(generation, own), generation, pack, bands=bands, large=large
+            store, scope, make_key(generation, own), generation, pack, bands=bands, copy_side=side
         )
     return chips
 
 
-def _chips(dataset: DatasetConfig, ids: set[str], bands: int) -> Iterator[Chip]:
+def _chips(
+    store: Store, dataset: DatasetConfig, ids: set[str], stored: list[pa.Table], bands: int
+) -> Iterator[Chip]:
+    """The archive is read only for what the `stored` tables, each of one object, do not have."""
+    for table in filter(len, stored):
+        held = read_pack(store, table["chips"][0].as_py())
+        for sample_id in sorted(ids.intersection(table["id"].to_pylist())):
+            ids.remove(sample_id)
+            yield _chip(sample_id, held[sample_id])
     reader, source = READERS[dataset.paper_name], source_of(dataset)
-    for path, content in source.members(reader.CHIPS):
+    for path, content in source.members(reader.CHIPS) if ids else ():
         if (sample_id := reader.sample_id(path)) in ids:
             ids.remove(sample_id)
-            pixels = _pixels(content, f"{source}: {path.name}", bands)
-            _, height, width = pixels.shape
-            facts = {"height": height, "width": width, "valid_ratio": pixels.any(axis=0).mean()}
-            yield Chip({"id": sample_id, "status": "ok", **facts}, pixels)
+            yield _chip(sample_id, _pixels(content, f"{source}: {path.name}", bands))
     for sample_id in sorted(ids):
         yield Chip({"id": sample_id, "status": "missing", "reason": "not in the published archive"})
+
+
+def _chip(sample_id: str, pixels: Pixels) -> Chip:
+    _, height, width = pixels.shape
+    facts = {"height": height, "width": width, "valid_ratio": pixels.any(axis=0).mean()}
+    return Chip({"id": sample_id, "status": "ok", **facts}, pixels)
 
 
 def _pixels(content: bytes, where: str, bands: int) -> Pixels:
@@ -86,7 +112,7 @@ def _pixels(content: bytes, where: str, bands: int) -> Pixels:
             MemoryFile(content) as file,
             file.open(driver="GTiff") as raster,
         ):
-            values = raster.read()
+            values = np.maximum(raster.read(), 0)  # As in the authors' loaders.
     except RasterioError as error:
         raise InputError(f"{where} is not a readable GeoTIFF: {error}") from None
     pixels: Pixels = values[:bands].astype(np.uint16)

@@ -1,0 +1,52 @@
+"""Band statistics for other pixels than those that the models read, which a manifest describes."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from landsat_bench.domain.arrays import Floats, Matrix, Pixels
+from landsat_bench.domain.backbones import Scaling
+from landsat_bench.formats.manifest import Manifest
+from landsat_bench.readers.chips import model_inputs
+from landsat_bench.storage.store import Store
+
+# These bound the time that it takes to open a dataset to a few seconds.
+MOST_CHIPS, MOST_PIXELS, LEAST_CHIPS = 2048, 1 << 25, 32
+
+
+def measure(
+    store: Store,
+    manifest: Manifest,
+    train: pd.DataFrame,
+    side: int | None,
+    convert: Callable[[Pixels], Matrix],
+) -> Scaling:
+    """Of these rows' native chips, once they are converted to `side` pixels, if that is given.
+
+    Of many chips, a seeded sample tells only how far they are from the manifest's statistics.
+    That leaves out nearly all of the sample's luck.
+    """
+    pixels = max((train["height"] * train["width"]).mean(), (side or 0) ** 2)
+    count = int(np.clip(MOST_PIXELS / pixels, LEAST_CHIPS, MOST_CHIPS))
+    rows = train.sample(min(count, len(train)), random_state=0)
+    chips = model_inputs(store, manifest, rows, native=True).values()
+    mean, variance = _mean_and_variance(map(convert, chips))
+    if len(rows) < len(train):
+        copies = model_inputs(store, manifest, rows).values()
+        their_mean, their_variance = _mean_and_variance(copies)
+        mean += manifest.train_mean - their_mean
+        variance += np.square(manifest.train_std) - their_variance
+    # A constant band has nothing to scale.
+    return Scaling(mean=mean.tolist(), std=np.sqrt(np.where(variance > 1e-3, variance, 1)).tolist())
+
+
+def _mean_and_variance(chips: Iterable[Pixels | Matrix]) -> tuple[Floats, Floats]:
+    sums = []
+    for chip in chips:
+        values = chip.reshape(len(chip), -1).astype(np.float64)
+        sums.append(
+            [np.full(len(chip), values.shape[1]), values.sum(axis=1), np.vecdot(values, values)]
+        )
+    count, total, squares = np.sum(sums, axis=0)
+    return total / count, squares / count - (total / count) ** 2
