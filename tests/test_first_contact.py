@@ -162,6 +162,10 @@ def test_every_client_takes_the_same_proxy(variable, serve, cli, monkeypatch, tm
     cli("check", job_on("http://127.0.0.1:9", tmp_path, monkeypatch))
     assert all(map(proxy.count, ("/samples.csv", "/search", "/landsat-c2", ".TIF")))
 
+    with pytest.raises(FileNotFoundError):
+        Store("s3://bucket/store").get("absent")
+    assert proxy.count("/absent")
+
     proxy.requests.clear()
     monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
     cli("check", job_on(serve(tmp_path, tokens).url, tmp_path, monkeypatch))

@@ -181,6 +181,7 @@ def test_every_recorded_item_is_understood(data):
     for found in scenes:
         assert found.platform == f"landsat-{found.id[3]}"
         assert f"{found.acquired:%Y%m%d}" in found.id
+        assert not found.objection
         assert 0 <= found.cloud <= 100
         assert 0.5 < found.footprint.area < 40
         centre = found.footprint.centroid

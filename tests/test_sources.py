@@ -11,6 +11,7 @@ from datetime import date
 import geopandas
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import rasterio
 import shapely
@@ -208,7 +209,7 @@ def test_lc100_and_its_no_image_baselines(data, tmp_path):
     assert (labelling.same_as, "earliest" in labelling.notes[0]) == ("lc100-l", True)
 
     task = Task.from_manifest(
-        table.assign(status="ok", content=0),
+        pa.table(table.assign(status="ok", content=0).drop(columns="names")),
         labelling.model_copy(update={"mode": "static"}),
         Evaluation(),
     )

@@ -32,6 +32,7 @@ from landsat_bench.formats.packs import Chip, Pack, save_pack, verdict_folder
 from landsat_bench.formats.plan import Plan, Shard
 from landsat_bench.progress import Advance, log, progress
 from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.background import in_background
 from landsat_bench.storage.keys import time_of
 from landsat_bench.storage.store import Store
 
@@ -188,8 +189,8 @@ def run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
     """A notebook's thread already runs an event loop, so this one gets a thread of its own."""
     loop = new_event_loop()
     task = loop.create_task(work)
-    with ThreadPoolExecutor(1) as thread, closing(loop):
-        outcome = thread.submit(loop.run_until_complete, task)
+    with closing(loop):
+        outcome = in_background(loop.run_until_complete, task)
         try:
             return outcome.result()
         finally:

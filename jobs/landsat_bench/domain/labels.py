@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from landsat_bench.domain.arrays import Integers, Truth
 from landsat_bench.storage.keys import Record
@@ -36,18 +37,17 @@ class Labelling(Record):
     overlap: dict[str, float] = {}  # noqa: RUF012  # pydantic copies a default.
 
 
-def is_scored(table: "pd.DataFrame", labelling: Labelling) -> "pd.Series[bool]":
+def is_scored(table: pa.Table, labelling: Labelling) -> NDArray[np.bool_]:
     """The samples that count in their split, whether or not they have a chip."""
-    return table["split"].notna() & (table["primary"] | (labelling.mode != "static"))
+    is_wanted = table["primary"].to_numpy() | (labelling.mode != "static")
+    return np.asarray(table["split"].is_valid().to_numpy() & is_wanted)
 
 
 def scored_rows(table: pa.Table, labelling: Labelling) -> pa.Table:
     """The same samples, but without those that are known to have no chip."""
-    wanted = pc.field("split").is_valid()
-    if labelling.mode == "static":
-        wanted &= pc.field("primary")
+    wanted = is_scored(table, labelling)
     if "status" in table.column_names:
-        wanted &= pc.field("status") == "ok"
+        wanted &= pc.equal(table["status"], "ok").to_numpy()
     return table.filter(wanted)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from math import isclose
 from typing import Any
 
-from landsat_bench.domain.bands import PIXEL_METRES, QA_BAND, gain_and_offset
+from landsat_bench.domain.bands import PIXEL_METRES, SR_BANDS, gain_and_offset
 from landsat_bench.domain.rules import OTHER_PRODUCT
 
 LEVEL_1 = re.compile(r"L[COTEM]0\d_L1(TP|GT|GS)_")
@@ -38,11 +38,11 @@ def item_objection(item: Mapping[str, Any], assets: Mapping[str, Mapping[str, An
     if OTHER_COLLECTION.search(collection := str(item.get("collection") or "")):
         return f"it is from {collection}{OTHER_PRODUCT}"
     names = (str(asset["href"]).partition("?")[0].rpartition("/")[2] for asset in assets.values())
-    declared = (_asset_objection(band, asset) for band, asset in assets.items() if band != QA_BAND)
+    declared = (asset_objection(band, assets[band]) for band in SR_BANDS if band in assets)
     return name_objection(str(item["id"]), *names) or next(filter(None, declared), "")
 
 
-def _asset_objection(band: str, asset: Mapping[str, Any]) -> str:
+def asset_objection(band: str, asset: Mapping[str, Any]) -> str:
     # STAC 1.0 has `raster:bands`. In 1.1 the same facts are in `bands`, or on the asset.
     parts = [asset, *(asset.get("bands") or [])[:1], *(asset.get("raster:bands") or [])[:1]]
     facts = {

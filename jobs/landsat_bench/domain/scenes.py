@@ -14,7 +14,7 @@ from shapely.geometry import mapping, shape
 
 from landsat_bench.domain.bands import ASSET_KEYS, THERMAL_BAND
 from landsat_bench.domain.identity import FINGERPRINT_PART
-from landsat_bench.domain.product import item_objection
+from landsat_bench.domain.product import asset_objection, item_objection
 from landsat_bench.errors import InputError
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
@@ -128,6 +128,9 @@ def parse_item(item: Item) -> Scene:
         for band, key in ASSET_KEYS.items()
         if (asset := next(filter(None, map(item["assets"].get, (key, band, f"{band}.TIF"))), None))
     }
+    # Only a run with `thermal` needs that band, and it passes over a scene that lacks it.
+    if THERMAL_BAND in assets and asset_objection(THERMAL_BAND, assets[THERMAL_BAND]):
+        del assets[THERMAL_BAND]
     return Scene(
         id=item["id"],
         platform=re.sub("[_ ]", "-", platform.lower()),

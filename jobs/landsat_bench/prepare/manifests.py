@@ -91,9 +91,9 @@ def _build(
 
     table = with_primaries(table)
 
-    frame = table.select(["location", "split", "primary", "status", "reason"]).to_pandas()
+    frame = table.select(["location", "split", "status", "reason"]).to_pandas()
     frame["ok"] = frame["status"] == "ok"
-    scored = is_scored(frame, dataset.labelling)
+    scored = is_scored(table, dataset.labelling)
     train = (scored & frame["ok"] & (frame["split"] == "train")).to_numpy()
     # Summed in the order of ids, so that not even the last digit depends on the packs.
     count, total, squares = (

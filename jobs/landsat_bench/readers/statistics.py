@@ -12,7 +12,7 @@ from landsat_bench.readers.chips import model_inputs
 from landsat_bench.storage.store import Store
 
 # These bound the time that it takes to open a dataset to a few seconds.
-MOST_CHIPS, MOST_PIXELS, LEAST_CHIPS = 2048, 1 << 25, 32
+MOST_CHIPS, MOST_PIXELS, LEAST_CHIPS = 2048, 1 << 25, 8
 
 
 def measure(
@@ -29,8 +29,13 @@ def measure(
     """
     pixels = max((train["height"] * train["width"]).mean(), (side or 0) ** 2)
     count = int(np.clip(MOST_PIXELS / pixels, LEAST_CHIPS, MOST_CHIPS))
-    rows = train.sample(min(count, len(train)), random_state=0)
-    chips = model_inputs(store, manifest, rows, native=True).values()
+    rows = train.sample(min(count, len(train)), random_state=0).sort_values(["pack", "row"])
+    # A few at a time, because one chip may have hundreds of megabytes.
+    step = int(max(MOST_PIXELS / LEAST_CHIPS / pixels, 1))
+    parts = (rows[first : first + step] for first in range(0, len(rows), step))
+    chips = (
+        chip for part in parts for chip in model_inputs(store, manifest, part, native=True).values()
+    )
     mean, variance = _mean_and_variance(map(convert, chips))
     if len(rows) < len(train):
         copies = model_inputs(store, manifest, rows).values()

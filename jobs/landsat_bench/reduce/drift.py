@@ -12,11 +12,14 @@ from landsat_bench.probes.metrics import headline
 from landsat_bench.reduce.task import Inputs, Task
 
 
-def in_both(paper: pa.Table, newer: pa.Table) -> list[pd.DataFrame]:
+def in_both(paper: pa.Table, newer: pa.Table) -> list[pa.Table]:
     """Two manifests' rows for the samples that have a chip in both, with the same primary dates."""
     has_chips = pc.and_(*(pc.equal(table["status"], "ok") for table in (paper, newer)))
-    primary = with_primaries(paper.filter(has_chips))["primary"].to_numpy()
-    return [table.filter(has_chips).to_pandas().assign(primary=primary) for table in (paper, newer)]
+    paper = with_primaries(paper.filter(has_chips))
+    return [
+        paper,
+        newer.filter(has_chips).drop_columns("primary").append_column("primary", paper["primary"]),
+    ]
 
 
 def drift(

@@ -127,7 +127,7 @@ class Experiment:
 
     @cached_property
     def _task(self) -> Task:
-        table = self.manifest.read(self._store, MANIFEST_COLUMNS)
+        table = self.manifest.read_arrow(self._store, MANIFEST_COLUMNS)
         return Task.from_manifest(table, self.dataset.labelling, self._config)
 
     @cached_property

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Floats, Hashes, Matrix, Truth
-from landsat_bench.domain.labels import Labelling, is_scored, label_matrix
+from landsat_bench.domain.labels import Labelling, label_matrix, scored_rows
 from landsat_bench.domain.protocols import Probe, scored_splits
 from landsat_bench.probes.fit import Fitted, Labelled, fit_probe
 from landsat_bench.probes.metrics import Metrics
@@ -42,9 +43,9 @@ class Task:
 
     @classmethod
     def from_manifest(
-        cls, table: pd.DataFrame, labelling: Labelling, evaluation: Evaluation
+        cls, samples: pa.Table, labelling: Labelling, evaluation: Evaluation
     ) -> "Task":
-        table = table[is_scored(table, labelling) & (table["status"] == "ok")]
+        table = scored_rows(samples, labelling).to_pandas()
         averaged = labelling.mode == "time-series"
         if averaged:
             table = table.sort_values(["location", "id"])

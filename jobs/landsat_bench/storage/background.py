@@ -17,7 +17,7 @@ def in_background(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     def call() -> None:
         try:
             future.set_result(function(*args, **kwargs))
-        except Exception as error:
+        except BaseException as error:  # A cancelled task's error is no Exception.
             future.set_exception(error)
 
     Thread(target=call, daemon=True).start()

@@ -47,8 +47,9 @@ def _call(uri: str, action: Callable[[dict[str, Any]], T]) -> T:
         status = getattr(getattr(cause, "response", None), "status_code", 0)
         if isinstance(cause, ValueError) or status in (401, 403, 404):
             raise InputError(
-                f"{uri} is not on the Hub, or access to it is refused. Write"
-                " hf://owner/repository[@revision]/file, and set HF_TOKEN if it is private or gated."
+                f"{uri} is not on the Hub, or access to it is refused. The form is"
+                " hf://owner/repository[@revision]/file. Set HF_TOKEN if it is private or gated, or"
+                " name a copy that you have."
             ) from None
         if isinstance(lasting := failed_request(uri, error), InputError):
             raise lasting from None
