@@ -107,7 +107,7 @@ def test_real_continuous_labels(data, cli, tmp_path):
         ),
         (["1.0", "1", "2.0"], ["1", "2.0"]),
         (["NA", "None", "Nan", "EU"], None),
-        (["-1", "1", "1-1", "11", "1.1"], None),
+        (["-1", "1", "1-1", "11", "1 1", "1.1", "A", "A-", "<-5", "<5"], None),
         (["Beaches, dunes, sands", "dunes"], None),
         (["[0,10]", "(10,20]"], None),
         (list(map(str, range(500))), None),

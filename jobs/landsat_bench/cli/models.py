@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 from landsat_bench.cli.options import ConfigFile, Names, Override
-from landsat_bench.errors import InputError, ServiceError
+from landsat_bench.errors import InputError
 
 app = typer.Typer()
 
@@ -66,6 +66,7 @@ def check(
     """Try the store, tables, catalogue, imagery, device and backbones, within a minute."""
     from landsat_bench.config.file import load_config
     from landsat_bench.domain.editions import parse_as_of
+    from landsat_bench.manage.check import as_one
     from landsat_bench.manage.check import check as preflight
 
     settled = load_config(
@@ -83,11 +84,8 @@ def check(
         if finding.problem:
             problems[finding.subject] = finding.problem
     if problems:
-        are_passing = all(isinstance(problem, ServiceError) for problem in problems.values())
         lines = [f"- {subject}: {problem}" for subject, problem in problems.items()]
-        raise (ServiceError if are_passing else InputError)(
-            "\n".join([f"{len(problems)} of the checks failed.", *lines])
-        )
+        raise as_one(problems.values(), [f"{len(problems)} of the checks failed.", *lines])
 
 
 @app.command()

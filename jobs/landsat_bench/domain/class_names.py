@@ -12,6 +12,8 @@ INVISIBLE = "[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 # How pandas, databases and spreadsheets write an empty cell.
 NO_VALUE = re.compile(r"nan|NaN|NAN|<NA>|null|NULL|\\N|[nN]/[aA]|#(N/A|[A-Z/0]+[!?])")
+# Joiners, hyphens and underscores inside a word, and spaces that do not part two numbers.
+SEPARATORS = re.compile(r"[\u200c\u200d]|(?<=[^\W\d])[_\-\u2010-\u2015]+(?=\w)|(?<=\D) | (?=\D)")
 # Codes such as CORINE's 1.1 to 5.2 are fewer than this.
 MOST_FRACTIONAL_CLASSES = 20
 CONTINUOUS = (
@@ -88,4 +90,4 @@ def _folded(name: str) -> object:
     if NUMBER.fullmatch(name):
         return _folded_number(name)
     name = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\u200c\u200d]|(?<=\D)[\s_\-\u2010-\u2015]+|\s+(?=\D)", "", name)
+    return SEPARATORS.sub("", name)

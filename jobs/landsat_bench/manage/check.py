@@ -2,12 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,15 @@ from landsat_bench.storage.temporary import temporary_folder
 # Seconds after which no answer is waited for, and no model is started.
 ANSWERS_BY, MODELS_BY = 50, 35
 SAMPLES_TRIED = 4
+# Imported before any thread starts, because two that import one package may see half of it.
+LIBRARIES = (
+    "boto3",
+    "geopandas",
+    "huggingface_hub.file_download",
+    "planetary_computer",
+    "pyogrio",
+    "torch",
+)
 # Where a config has no table of its own: a place and a season of EuroSAT's.
 USUAL_PLACE, USUAL_DAYS = (8.5, 49.0), ("2018-03-01", "2018-08-31")
 
@@ -55,6 +65,12 @@ def check(config: Config, as_of: date, *, every_model: bool) -> Iterator[Finding
         yield from _Preflight(config, as_of, stack).findings(every_model=every_model)
 
 
+def as_one(problems: Iterable[BaseException], lines: Iterable[str]) -> BenchError:
+    """Another try is worth it only if every problem may pass."""
+    are_passing = all(isinstance(problem, ServiceError) for problem in problems)
+    return (ServiceError if are_passing else InputError)("\n".join(lines))
+
+
 class _Preflight:
     """Whatever waits for a server runs side by side. The models run here, one after another."""
 
@@ -66,6 +82,10 @@ class _Preflight:
             chip_size=first_chip.SIDE,
             max_chip_cloud=config.max_chip_cloud,
         )
+        for library in LIBRARIES:
+            import_module(library)
+        if any(entry.torchgeo for entry in config.backbones):
+            import_module("torchgeo.models")
         self._written = in_background(_try_store, config.store)
         self._spare = Store(str(stack.enter_context(temporary_folder())))
         self._tables = {
@@ -124,25 +144,11 @@ class _Preflight:
         return read_targets(store, samples, self._rules, self._as_of)
 
     def _ask_for_source(self, dataset: DatasetConfig) -> None:
-        answers = [
-            in_background(files.ask_for, place)
-            for place in sources.files_to_read(self._store, dataset)
-        ]
-        errors = [error for answer in answers if (error := answer.exception())]
-        if errors:
-            kind = (
-                InputError
-                if any(isinstance(error, InputError) for error in errors)
-                else ServiceError
-            )
-            raise kind(
-                "\n".join(
-                    [
-                        *map(str, errors),
-                        "If you have these files, name them as `source` and `splits`.",
-                    ]
-                )
-            )
+        places = sources.files_to_read(self._store, dataset)
+        answers = [in_background(files.ask_for, place) for place in places]
+        if errors := [error for answer in answers if (error := answer.exception())]:
+            fix = "If you have these files, name them as `source` and `splits`."
+            raise as_one(errors, [*map(str, errors), fix])
 
     def _ask_for_imagery(self) -> dict[str, Future[Any]]:
         catalog = self._config.catalog

@@ -46,33 +46,32 @@ def split_spatially(
         raise InputError(
             f"{source} has no trustworthy coordinates, so it allows no `split: spatial`."
         )
+    objections: list[InputError] = []
+
+    def is_usable(codes: Codes) -> bool:
+        if not all((codes == SPLITS.index(split)).any() for split in needed):
+            return False
+        try:
+            check_labels(labels_by_split(_with(table, codes), labelling, needed), labelling, source)
+        except InputError as error:
+            objections.append(error.with_traceback(None))
+            return False
+        return True
+
     ground = _Ground(table, dataset.side, seed)
     sizes = [dataset.block_km] if dataset.block_km else ground.ladder()
-    objection = None
     for km, codes in ground.deals(sizes):
-        try:
-            # The first check spares most hopeless deals the search for overlaps.
-            if _has_all(codes, needed):
-                check_labels(
-                    labels_by_split(_with(table, codes), labelling, needed), labelling, source
-                )
-                if _has_all(codes := ground.without_edges(codes), needed):
-                    dealt = _with(table, codes)
-                    check_labels(labels_by_split(dealt, labelling, needed), labelling, source)
-                    return dealt, km
-        except InputError as error:
-            objection = objection or error
+        # The first test spares most hopeless deals the search for overlaps.
+        if is_usable(codes) and is_usable(kept := ground.without_edges(codes)):
+            return _with(table, kept), km
+
     fix = "Lower `block_km`, or leave it out." if dataset.block_km else "Add samples farther apart."
+    if objections:
+        raise InputError(f"{objections[0]} No spatial split that was tried did better. {fix}")
     raise InputError(
-        f"{objection} That is so for every spatial split that was tried. {fix}"
-        if objection
-        else f"{source}: squares of {sizes[-1]:g} km leave `{'` or `'.join(needed)}` empty, or"
-        f" overlapping another split. {fix}"
+        f"{source}: squares of {sizes[-1]:g} km leave a split empty, once the chips that overlap"
+        f" another split are left out. {fix}"
     )
-
-
-def _has_all(codes: Codes, needed: Sequence[str]) -> bool:
-    return all((codes == SPLITS.index(split)).any() for split in needed)
 
 
 def _with(table: pa.Table, codes: Codes) -> pa.Table:

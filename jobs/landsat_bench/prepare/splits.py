@@ -65,7 +65,7 @@ def arrange(
     if scoring and dataset.samples:
         if config.edition != "paper" and mode == "time-series":
             check_series_stay_apart(table, source)
-        for split in needed[:0:-1]:
+        for split in reversed(needed[1:]):
             size = len(overlap.rows(split))
             if are_strays(round(shares[split] * size), size):
                 continue

@@ -25,8 +25,8 @@ T = TypeVar("T")
 LONGEST_WAIT = 300
 # A token or a role may take a moment to count, and no longer.
 LONGEST_WAIT_AFTER_REFUSAL = 2
-# The most tries, seconds of silence and seconds between tries, while a preflight runs.
-QUICK_TRIES, QUICK_TIMEOUT, QUICK_WAIT = 2, 10, 3
+# While a preflight runs: the most tries, seconds of silence, and seconds of `Retry-After`.
+QUICK_TRIES, QUICK_TIMEOUT, QUICK_WAIT = 2, 20, 3
 REFUSED = "Check your access to it, and that no proxy or firewall blocks it."
 TRUST = "If your network inspects TLS, name its authority's PEM file in REQUESTS_CA_BUNDLE."
 # How the HTTP libraries word the faults that another try cannot mend, and the fix for each.
