@@ -372,16 +372,18 @@ def test_check_waits_for_no_silent_server_and_no_long_download(
         if request.path == "/search" or (
             server.count(".pth") > 1 and request.path.endswith(".pth")
         ):
-            await asyncio.sleep(8)
+            await asyncio.sleep(10)
 
-    monkeypatch.setattr(check, "ANSWERS_BY", 4)
-    monkeypatch.setattr(check, "MODELS_BY", 3)
+    cli("check", local)  # Its imports would otherwise use up the time.
+    monkeypatch.setattr(check, "ANSWERS_BY", 5)
+    monkeypatch.setattr(check, "MODELS_BY", 4)
     (tmp_path / "a.pth").write_bytes(b"weights")
     server = serve(tmp_path, slow)
-    backbones = [{"name": "resnet18-moco", "weights": f"{server.url}/a.pth"}]
+    backbones = [{"name": "resnet18-moco", "weights": f"{server.url}/a.pth"}, "zonal-stats"]
     reply = cli("check", changed(local, catalog=server.url, backbones=backbones), code=75)
     assert "catalogue: No answer" in reply.err
     assert "resnet18-moco: not tried" in reply.out
+    assert "zonal-stats: ok" in reply.out
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +34,8 @@ from landsat_bench.storage.network import in_a_hurry
 from landsat_bench.storage.store import Store
 from landsat_bench.storage.temporary import temporary_folder
 
-# Seconds after which no answer is waited for, and no model is started.
-ANSWERS_BY, MODELS_BY = 50, 35
+# Seconds after which the store holds up nothing else, no model is started, and no answer is awaited.
+STORE_BY, MODELS_BY, ANSWERS_BY = 10, 35, 50
 SAMPLES_TRIED = 4
 # Imported before any thread starts, because two that import one package may see half of it.
 LIBRARIES = (
@@ -57,6 +57,13 @@ class Finding:
     details: dict[str, str] = field(default_factory=dict)
     # Why there is no answer, where that is no fault.
     not_tried: str = ""
+
+
+class _Weights(NamedTuple):
+    """Whether a backbone's weights can be had, and then the backbone with the store that has them."""
+
+    asked: Future[tuple[Store, Backbone]]
+    fetched: Future[tuple[Store, Backbone]]
 
 
 def check(config: Config, as_of: date, *, every_model: bool) -> Iterator[Finding]:
@@ -105,14 +112,13 @@ class _Preflight:
             answers |= self._ask_for_imagery()
         # The user's own models come first: they are the likeliest to be wrong.
         entries = sorted(config.backbones, key=lambda entry: not (entry.weights or entry.factory))
-        asked = [in_background(self._ask_for_weights, entry) for entry in entries]
+        weights = {entry.name: self._get_weights(entry) for entry in entries}
 
         device = _attempt("device", partial(_try_device, config))
         yield device
-        for entry, backbone in zip(entries, asked, strict=True):
-            yield self._model(
-                entry, backbone, is_device_ok=not device.problem, every_model=every_model
-            )
+        if device.problem:
+            config = config.model_copy(update={"device": "cpu"})
+        yield from self._try_models(weights, config, every_model=every_model)
         for subject, answer in answers.items():
             yield self._finding(subject, answer)
 
@@ -134,7 +140,7 @@ class _Preflight:
     @property
     def _store(self) -> Store:
         """The config's, or else a stand-in, so that its fault hides no other."""
-        if wait([self._written], self._left(ANSWERS_BY / 2)).done and not self._written.exception():
+        if wait([self._written], self._left(STORE_BY)).done and not self._written.exception():
             return self._written.result()
         return self._spare
 
@@ -190,40 +196,44 @@ class _Preflight:
             catalog, target, rules, may_be_empty=not (config.public_name or config.is_file)
         )
 
-    def _ask_for_weights(self, entry: BackboneConfig) -> Backbone:
-        backbone = backbones.define(entry, self._config)
-        if backbone.weights and not backbones.held_copy(self._store, "weights", backbone.weights):
-            files.ask_for(backbone.weights)
-        return backbone
+    def _get_weights(self, entry: BackboneConfig) -> _Weights:
+        def ask() -> tuple[Store, Backbone]:
+            backbone, store = backbones.define(entry, self._config), self._store
+            if backbone.weights and not backbones.held_copy(store, "weights", backbone.weights):
+                files.ask_for(backbone.weights)
+            return store, backbone
 
-    def _model(
-        self,
-        entry: BackboneConfig,
-        asked: Future[Backbone],
-        *,
-        is_device_ok: bool,
-        every_model: bool,
-    ) -> Finding:
-        if (finding := self._finding(entry.name, asked)).problem:
-            return finding
-        late = Finding(
-            entry.name,
-            not_tried=f"its weights are there, but time ran out. Add `--backbones {entry.name}`",
-        )
-        if not (every_model or self._left(MODELS_BY)):
-            return late
-        store = self._store
-        fetched = in_background(backbones.fetch, asked.result(), store)
-        if not wait([fetched], None if every_model else self._left(MODELS_BY)).done:
-            return late
-        config = self._config if is_device_ok else self._config.model_copy(update={"device": "cpu"})
+        def fetch() -> tuple[Store, Backbone]:
+            store, backbone = asked.result()
+            fetched = backbones.fetch(backbone, store)
+            if fetched.fetch_error:
+                raise fetched.fetch_error
+            return store, fetched
 
-        def trial() -> dict[str, str]:
-            if error := fetched.result().fetch_error:
-                raise error
-            return try_model(store, fetched.result(), config)
+        asked = in_background(ask)
+        return _Weights(asked, in_background(fetch))
 
-        return _attempt(entry.name, trial)
+    def _try_models(
+        self, waiting: dict[str, _Weights], config: Config, *, every_model: bool
+    ) -> Iterator[Finding]:
+        """Each as soon as its weights are there, so that a slow server holds up no other."""
+
+        def trial(weights: _Weights) -> dict[str, str]:
+            return try_model(*weights.fetched.result(), config)
+
+        while waiting and (every_model or self._left(MODELS_BY)):
+            fetches = [weights.fetched for weights in waiting.values()]
+            done = wait(
+                fetches, None if every_model else self._left(MODELS_BY), FIRST_COMPLETED
+            ).done
+            if name := next((name for name in waiting if waiting[name].fetched in done), None):
+                yield _attempt(name, partial(trial, waiting.pop(name)))
+        for name, weights in waiting.items():
+            finding = self._finding(
+                name, weights.fetched if weights.fetched.done() else weights.asked
+            )
+            late = f"its weights are there, but time ran out. Add `--backbones {name}`"
+            yield finding if finding.problem else Finding(name, not_tried=late)
 
 
 class _NotReached(Exception):
