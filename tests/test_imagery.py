@@ -70,6 +70,7 @@ def test_another_product_never_wins(objection, cli, tmp_path):
     other, right = (scene(tmp_path, name, place=SMALL) for name in ("A", "right"))
     OTHER_PRODUCTS[objection](other, tmp_path / "scenes/A")
     declare(scale=2.75e-5, offset=-0.2, data_type="uint16", spatial_resolution=30)(right, None)
+    right["assets"]["red"]["raster:bands"] = [{"scale": 2.75e-5}]
     retag(scales=[2.75e-5], offsets=[-0.2], nodata=0)(right, tmp_path / "scenes/right")
     config = write_config(
         tmp_path, catalog=write_items(tmp_path, [other, right]), datasets=[points(tmp_path)]

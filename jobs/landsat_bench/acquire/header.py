@@ -118,11 +118,9 @@ def _declared_scale(page: tifffile.TiffPage) -> tuple[float, float]:
     items = dict(
         re.findall(r'<Item name="(SCALE|OFFSET|scale_factor|add_offset)"[^>]*>([^<]+)<', metadata)
     )
-    gain, offset = (
-        items.get("SCALE") or items.get("scale_factor"),
-        items.get("OFFSET") or items.get("add_offset"),
-    )
-    return float(gain or 1), float(offset or 0)
+    gain = items.get("SCALE") or items.get("scale_factor") or 1
+    offset = items.get("OFFSET") or items.get("add_offset") or 0
+    return float(gain), float(offset)
 
 
 class _NotFetched(BaseException):

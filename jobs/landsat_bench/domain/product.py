@@ -61,16 +61,16 @@ def asset_objection(band: str, asset: Mapping[str, Any]) -> str:
 def band_objection(
     band: str, data_type: str, pixel_sizes: Iterable[float], gain: float, offset: float
 ) -> str:
-    """A gain of 1 with no offset is how a file says nothing."""
+    """A gain of 1 and an offset of 0 are how a file leaves each unsaid."""
     if data_type != "uint16":
         return f"is {data_type}{OTHER_PRODUCT}"
     for size in pixel_sizes:
         if not has_our_pixels(size):
             return f"has pixels of {size:g} m{OTHER_PRODUCT}"
-    declared, expected = (float(gain), float(offset)), gain_and_offset(band)
-    agrees = all(isclose(*pair, rel_tol=1e-3) for pair in zip(declared, expected, strict=True))
-    if declared != (1, 0) and not agrees:
-        return f"has the scale {declared[0]:g} and the offset {declared[1]:g}{OTHER_PRODUCT}"
+    declared = float(gain), float(offset)
+    for value, unsaid, ours in zip(declared, (1, 0), gain_and_offset(band), strict=True):
+        if value != unsaid and not isclose(value, ours, rel_tol=1e-3):
+            return f"has the scale {declared[0]:g} and the offset {declared[1]:g}{OTHER_PRODUCT}"
     return ""
 
 

@@ -144,12 +144,8 @@ class _Places:
             rows = rows[scene.covers(self._lon[rows], self._lat[rows])]
             sums[self._order[rows]] += np.uint64(short_hash(_as_candidate(scene).encode()))
         if len(rows := np.flatnonzero(sums[self._order] == 0)):
-            lon, lat, start, end = (
-                self._lon[rows],
-                self._lat[rows],
-                self._start[rows],
-                self._end[rows],
-            )
+            lon, lat = self._lon[rows], self._lat[rows]
+            start, end = self._start[rows], self._end[rows]
             sums[self._order[rows]] = lacks(every_scene, lon, lat, start, end, self._rules)
         return sums
 

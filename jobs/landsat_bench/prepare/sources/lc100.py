@@ -45,7 +45,7 @@ LISTS = None
 # A hash of the paper's splits, which tells them from any other lists.
 SPLITS_KEY = "9f7954869de6751ca85d69ad"
 CHIPS = r"S3[AB]_\d{8}T\w+\.tif"
-# The authors found no Landsat image for its static date, and their loader leaves it out.
+# The authors' loader leaves it out, because they found no Landsat image for it.
 DROPPED_LOCATION = "0669864_-114.00_26.25"
 WANTED = rf"{CHIPS}|(multilabel|static_fnames)-(train|val|test)\.csv"
 
