@@ -324,7 +324,7 @@ def test_each_step_runs_without_the_libraries_that_its_image_lacks(project):
         "prepare": "torch scipy sklearn matplotlib aiohttp",
         "acquire": "torch pandas rasterio scipy sklearn",
         "embed": "shapely sklearn aiohttp",
-        "reduce": "torch rasterio shapely pyproj aiohttp",
+        "reduce": "torch rasterio shapely pyproj aiohttp requests certifi",
     }
 
     def step(image, *arguments):

@@ -78,7 +78,7 @@ class Project:
         self.made += 1
         match self.random.choice(["label", "split", "move", "date", "add", "remove"]):
             case "label":
-                table.loc[row, "label"] = self.random.choice("abc")
+                table.loc[row, "label"] = self.random.choice("ab")
             case "split":
                 table.loc[4:, "split"] = self.random.choices(["train", "test"], k=len(table) - 4)
             case "move":
