@@ -259,6 +259,4 @@ def changed(config, **fields):
 def samples_for(dataset, tmp_path, **fields):
     config = load_config(str(write_config(tmp_path, datasets=[dataset], **fields)))
     store = open_store(config.store, create=True)
-    return parquet.load_table(
-        store, stored_samples(store, config.datasets[0], config)[0]
-    ).to_pandas()
+    return parquet.load_table(store, stored_samples(store, config.datasets[0], config)).to_pandas()

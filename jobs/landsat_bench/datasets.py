@@ -81,7 +81,9 @@ class LandsatDataset(Dataset[Sample]):
         table = samples.to_pandas()
         if self.mode == "static":
             table = table[table["primary"]]
-        self.mean, self.std = self._statistics(store, manifest, with_chips(table, "train"))
+        layers = [manifest.bands.index(band) for band in self.bands]
+        statistics = self._statistics(store, manifest, with_chips(table, "train"))
+        self.mean, self.std = statistics[:, layers]
         table = with_chips(table, split)
         unit = "location" if self.mode == "time-series" else "id"
         table = table.sort_values([unit, "start"], kind="stable").reset_index(drop=True)
@@ -91,7 +93,6 @@ class LandsatDataset(Dataset[Sample]):
         truth = label_matrix(table["labels"].iloc[firsts], len(self.classes))
         self._labels = truth.astype(np.int64) if self.multi_label else truth.argmax(axis=1)
 
-        layers = [manifest.bands.index(band) for band in self.bands]
         self._chips: InStore | Unpacked = (InStore if manifest.has_large_chips else Unpacked)(
             store, manifest, table, layers
         )
@@ -101,17 +102,17 @@ class LandsatDataset(Dataset[Sample]):
 
     def __getitem__(self, index: int) -> Sample:
         first, stop = self._rows[index].tolist()
-        image = self._image(first, (self.size, self.size) if self.size else None)
+        image = _resized(self._chips[first], self._shape)
         if self.mode == "time-series":
             # Dates from different scenes may differ by a few pixels.
-            image = torch.stack(
-                [image, *(self._image(row, image.shape[1:]) for row in range(first + 1, stop))]
-            )
+            later = (_resized(self._chips[row], image.shape[1:]) for row in range(first + 1, stop))
+            image = torch.stack([image, *later])
         sample = {"image": image, "label": torch.from_numpy(np.array(self._labels[index]))}
         return self.transforms(sample) if self.transforms else sample
 
-    def _image(self, row: int, shape: Sequence[int] | None) -> Tensor:
-        return _resized(self._chips[row], shape)
+    @property
+    def _shape(self) -> tuple[int, int] | None:
+        return (self.size, self.size) if self.size else None
 
     def _statistics(self, store: Store, manifest: Manifest, train: pd.DataFrame) -> Tensor:
         """Each band's mean and standard deviation, over the train pixels that this dataset returns."""
@@ -120,12 +121,10 @@ class LandsatDataset(Dataset[Sample]):
         is_resized = self.size and (train[["height", "width"]] != self.size).any(axis=None)
         scaling = manifest.z_score(manifest.bands)
         if len(train) and (has_other_dates or is_resized or manifest.has_large_chips):
-            shape = (self.size, self.size) if self.size else None
             scaling = measure(
-                store, manifest, train, self.size, lambda chip: _resized(chip, shape).numpy()
+                store, manifest, train, self.size, lambda chip: _resized(chip, self._shape).numpy()
             )
-        layers = [manifest.bands.index(band) for band in self.bands]
-        return torch.tensor([scaling.mean, scaling.std])[:, layers]
+        return torch.tensor([scaling.mean, scaling.std])
 
     def plot(
         self, sample: Sample, show_titles: bool = True, suptitle: str | None = None

@@ -40,7 +40,7 @@ def classes_of(names: Iterable[str]) -> dict[str, str]:
     classes = {name: "" if NO_VALUE.fullmatch(name) else name for name in names}
     real = set(classes.values()) - {""}
     # Elsewhere these may be North America, or no crop.
-    if (numbers := real - {"NA", "None"}) and all(map(NUMBER.fullmatch, numbers)):
+    if are_numbers(numbers := real - {"NA", "None"}):
         classes |= dict.fromkeys(real - numbers, "")
     refuse_continuous(classes.values())
 

@@ -1,13 +1,13 @@
 """Arithmetic on chips: the small copy of a large one, band sums, and stacks of one shape."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from landsat_bench.domain.arrays import Floats, Pixels
+from landsat_bench.domain.arrays import Floats, Matrix, Pixels
 
 LARGE_CHIP = 448
 RESIZED_SIDE = 224
@@ -43,13 +43,23 @@ def moments(pixels: Sequence[Pixels | None], bands: int) -> dict[str, Floats]:
     """Sums of what the models read, so that `seal` gets any split's statistics without pixels."""
     count, total, squares = (np.zeros((len(pixels), bands)) for _ in range(3))
     for rows, stack in stacks(pixels, most_bytes=1 << 18):
-        values = stack.reshape(len(rows), bands, -1).astype(np.float64)
-        count[rows], total[rows], squares[rows] = (
-            values.shape[2],
-            np.einsum("ijk->ij", values),
-            np.vecdot(values, values),
-        )
+        count[rows], total[rows], squares[rows] = band_sums(stack)
     return {"band_count": count, "band_sum": total, "band_squares": squares}
+
+
+def band_sums(stack: Pixels | Matrix) -> tuple[Floats, Floats, Floats]:
+    """For each chip and band: the count of its pixels, their sum, and the sum of their squares."""
+    values = stack.reshape(*stack.shape[:2], -1).astype(np.float64)
+    total = np.einsum("ijk->ij", values)
+    return np.full_like(total, values.shape[2]), total, np.vecdot(values, values)
+
+
+def mean_and_variance(sums: Iterable[Floats]) -> tuple[Floats, Floats]:
+    """Of each band, over all the chips whose `band_sums` these are."""
+    count, total, squares = (by_chip.sum(axis=0) for by_chip in sums)
+    count = np.maximum(count, 1)
+    mean = total / count
+    return mean, np.maximum(squares / count - mean**2, 0)
 
 
 def stacks(

@@ -164,7 +164,7 @@ def scored_overlap(labelling: Labelling, protocol: Protocol) -> float | None:
     return max(labelling.overlap[split] for split in scored_splits(protocol)[1:])
 
 
-def split_notes(labelling: Labelling, protocol: Protocol) -> list[str]:
+def split_notes(dataset: str, labelling: Labelling, protocol: Protocol) -> list[str]:
     """What a reader of the scores must know about the splits."""
     notes = []
     if labelling.block_km:
@@ -175,4 +175,4 @@ def split_notes(labelling: Labelling, protocol: Protocol) -> list[str]:
                 f"{100 * share:.3g}% of the {split} chips overlap a train chip on the ground, so"
                 " scores may be too high."
             )
-    return notes
+    return [f"{dataset}: {note}" for note in notes]

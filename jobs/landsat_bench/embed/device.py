@@ -12,8 +12,9 @@ NEEDS_GPU = "LANDSAT_BENCH_NEEDS_GPU"
 
 
 def pick_device(name: str) -> torch.device:
+    needs_gpu = os.environ.get(NEEDS_GPU) == "true"
     if name == "auto":
-        if torch.cuda.is_available() or os.environ.get(NEEDS_GPU) == "true":
+        if torch.cuda.is_available() or needs_gpu:
             name = "cuda"
         else:
             name = "mps" if torch.backends.mps.is_available() else "cpu"
@@ -21,7 +22,7 @@ def pick_device(name: str) -> torch.device:
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise InputError("There is no mps device here. Set `device: auto`.")
     if device.type == "cuda" and (fault := _cuda_fault(device)):
-        who = "This pod asked for a GPU, and" if os.environ.get(NEEDS_GPU) == "true" else "torch"
+        who = "This pod asked for a GPU, and" if needs_gpu else "torch"
         raise InputError(
             f"{who} cannot use a {name} device: {fault} To run on CPUs, set `device: cpu`, or"
             " `gpu.enabled: false` in the chart."

@@ -1,5 +1,6 @@
 """The plan: everything that `prepare` resolved. Later steps get only its URI and an index."""
 
+from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
 from typing import Any, Literal
@@ -104,6 +105,10 @@ class Plan(Document):
     def jobs(self) -> list[tuple[PlannedDataset, Backbone]]:
         """The pairs that `embed` takes an index into."""
         return [(dataset, backbone) for dataset in self.datasets for backbone in self.backbones]
+
+    def jobs_of(self, dataset: PlannedDataset) -> Iterator[tuple[int, Backbone]]:
+        """Each backbone, with the index of its job on this dataset."""
+        return enumerate(self.backbones, self.datasets.index(dataset) * len(self.backbones))
 
     @property
     def steps_folder(self) -> str:

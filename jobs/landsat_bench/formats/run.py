@@ -92,6 +92,10 @@ class Run(Document):
     def name(self) -> str:
         return f"{self.finished:%Y%m%d-%H%M%S}-{self.key[-4:]}"
 
+    def is_of(self, edition: str | None) -> bool:
+        """`landsat-9` stands for every month's edition, and None for any."""
+        return self.edition.startswith(edition or "")
+
     def dataset(self, name: str) -> RunDataset | None:
         return next((dataset for dataset in self.datasets if dataset.name == name), None)
 
@@ -115,8 +119,7 @@ class Run(Document):
 
 def run_names(store: Store) -> list[str]:
     """Newest first. A run lies in a folder named for its plan."""
-    names = [name for name in objects.listing(store, "runs") if name.count("/") == 2]
-    return sorted(names, key=key_of, reverse=True)
+    return sorted(objects.nested_listing(store, "runs"), key=key_of, reverse=True)
 
 
 def record_run(store: Store, plan: Plan, **fields: Any) -> Run:

@@ -51,7 +51,7 @@ def run_to_compare(
         other = newest_run(store, edition, has_both)
         return other if other and other.kind == "evaluate" else newest
 
-    runs = [run for run in all_runs(store) if run.report and run.edition.startswith(edition or "")]
+    runs = [run for run in all_runs(store) if run.report and run.is_of(edition)]
     runs = [run for run in runs if is_run_of(run, config, backbones)]
     if not runs:
         raise InputError(
@@ -76,7 +76,9 @@ def run_to_compare(
 
 def notes_of(store: Store, run: Run) -> list[str]:
     return [
-        f"{dataset.name}: {note}"
+        note
         for dataset in run.datasets
-        for note in split_notes(dataset.load_manifest(store).labelling, run.config["protocol"])
+        for note in split_notes(
+            dataset.name, dataset.load_manifest(store).labelling, run.config["protocol"]
+        )
     ]

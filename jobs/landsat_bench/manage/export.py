@@ -69,7 +69,7 @@ def export(
     config = config.model_copy(update={"datasets": datasets, "backbones": []})
     with scratch(open_store(config.store, create=True), only_if_refused=True) as store:
         if images:
-            samples, _ = stored_samples(store, datasets[0], config, scoring=False)
+            samples = stored_samples(store, datasets[0], config, scoring=False)
             folder.claim(file_names(parquet.load_table(store, samples, ["id"])["id"].to_pylist()))
         plan = prepare(store, config, as_of, "export")
         acquire_all(store, plan)

@@ -43,7 +43,7 @@ def prune(store: Store, keep: Keep, *, dry_run: bool) -> tuple[list[Run], list[E
     kept = _kept_runs(store, runs, keep)
     needs = Needs(store)
     records = {key_of(name): name for name in run_names(store)}
-    plans = {key_of(name): name for name in objects.listing(store, "plans") if name.count("/") == 2}
+    plans = {key_of(name): name for name in objects.nested_listing(store, "plans")}
     for run in kept:
         needs.add_run(run)
         if record := records.get(run.key):

@@ -10,6 +10,7 @@ from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Floats, Integers
 from landsat_bench.domain.bands import DARKEST_NUMBER, HAZE_FREE_BAND
 from landsat_bench.domain.labels import Labelling, is_scored, with_primaries
+from landsat_bench.domain.pixels import mean_and_variance
 from landsat_bench.errors import BenchError, DamagedError
 from landsat_bench.formats.chip_keys import ChipKeys
 from landsat_bench.formats.chips import PROVENANCE, ChipFiles
@@ -95,11 +96,12 @@ def _build(
     frame["ok"] = frame["status"] == "ok"
     scored = is_scored(table, dataset.labelling)
     train = (scored & frame["ok"] & (frame["split"] == "train")).to_numpy()
+    is_real = pc.equal(table["simulated"], False).fill_null(False).to_numpy()
+    summed = train | is_real
+    sums = _moments(verdicts, winners[summed], len(bands))
     # Summed in the order of ids, so that not even the last digit depends on the packs.
-    count, total, squares = (
-        sums.sum(axis=0) for sums in _moments(verdicts, winners[train], len(bands))
-    )
-    mean = total / np.maximum(count, 1)
+    mean, variance = mean_and_variance(by_chip[train[summed]] for by_chip in sums)
+    count, total, _ = (by_chip[is_real[summed], bands.index(HAZE_FREE_BAND)] for by_chip in sums)
     units = frame[scored]
     if dataset.labelling.mode == "time-series":
         units = units.groupby(["split", "location"], as_index=False)["ok"].any()
@@ -119,8 +121,8 @@ def _build(
         },
         reasons=frame["reason"].value_counts().to_dict(),
         train_mean=mean.tolist(),
-        train_std=np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0)).tolist(),
-        unscaled=_unscaled(verdicts, winners, table, bands),
+        train_std=np.sqrt(variance).tolist(),
+        unscaled=_unscaled(table.select(["item_id", "valid_ratio"]).filter(is_real), count, total),
         copy_side=dataset.chip_size if dataset.published else None,
         simulated=bool(pc.any(table["simulated"]).as_py()),
     )
@@ -146,15 +148,7 @@ def _with_overlap(store: Store, dataset: PlannedDataset, table: pa.Table) -> Lab
     return labelling.model_copy(update={"overlap": shares})
 
 
-def _unscaled(
-    verdicts: Verdicts, winners: Integers, table: pa.Table, bands: tuple[str, ...]
-) -> dict[str, int]:
+def _unscaled(real: pa.Table, count: Floats, total: Floats) -> dict[str, int]:
     """For each real scene, how many of its chips are too dark to be Collection 2 numbers."""
-    is_real = pc.equal(table["simulated"], False).fill_null(False).to_numpy()
-    count, total, _ = (
-        sums[:, bands.index(HAZE_FREE_BAND)]
-        for sums in _moments(verdicts, winners[is_real], len(bands))
-    )
-    real = table.select(["item_id", "valid_ratio"]).filter(is_real)
     is_dark = total < DARKEST_NUMBER * count * real["valid_ratio"].to_numpy()
     return dict(Counter(real["item_id"].filter(pa.array(is_dark)).to_pylist()))

@@ -19,9 +19,9 @@ def seal(store: Store, plan: Plan) -> list[int]:
     jobs: list[int] = []
     # Two datasets may label the same chips.
     claimed: set[tuple[str, str]] = set()
-    for number, dataset in enumerate(plan.datasets):
+    for dataset in plan.datasets:
         manifests = sealed.load_manifests(store, dataset)
-        for job, backbone in enumerate(plan.backbones, number * len(plan.backbones)):
+        for job, backbone in plan.jobs_of(dataset):
             if backbone.unavailable:
                 continue
             work = to_embed(store, backbone, plan.config.precision, manifests)

@@ -28,8 +28,8 @@ from landsat_bench.storage.store import Store
 
 def stored_samples(
     store: Store, dataset: DatasetConfig, config: Config, *, scoring: bool = True
-) -> tuple[str, Labelling]:
-    """The name of the dataset's checked table, and what it says of itself."""
+) -> str:
+    """The name of the dataset's checked table."""
     source = redact(dataset.samples or dataset.source or dataset.name)
     held = objects.index(store, "samples")
 
@@ -68,7 +68,7 @@ def stored_samples(
         if not (name := held.get(key, "")):
             table = parquet.load_table(store, whole)
             name = save(key, (table, labelling_of(table.schema)))
-    return name, labelling_of(parquet.open_file(store, name).schema_arrow)
+    return name
 
 
 def checked_samples(
@@ -80,20 +80,19 @@ def checked_samples(
     needs_paper: bool,
     scoring: bool = True,
 ) -> tuple[str, Labelling]:
-    """`stored_samples`, with what must be checked or said again on every run."""
-    samples, labelling = stored_samples(store, dataset, config, scoring=scoring)
+    """`stored_samples` and its labelling, with what must be checked or said again on every run."""
+    samples = stored_samples(store, dataset, config, scoring=scoring)
+    table = parquet.load_table(store, samples, ["id", "start", "end"])
+    labelling = labelling_of(table.schema)
     editions: list[Edition] = [config.edition, "paper"] if needs_paper else [config.edition]
-    _check_dates(store, dataset.name, samples, dict.fromkeys(editions), as_of)
-    for note in split_notes(labelling, config.protocol):
-        log.warning("%s: %s", dataset.name, note)
+    _check_dates(table, dataset.name, dict.fromkeys(editions), as_of)
+    for note in split_notes(dataset.name, labelling, config.protocol):
+        log.warning("%s", note)
     return samples, labelling
 
 
-def _check_dates(
-    store: Store, name: str, samples: str, editions: Iterable[Edition], as_of: date
-) -> None:
+def _check_dates(table: pa.Table, name: str, editions: Iterable[Edition], as_of: date) -> None:
     """No search could find a scene for such a date, and the sample would only seem missing."""
-    table = parquet.load_table(store, samples, ["id", "start", "end"])
     start, end = table["start"].to_numpy(), table["end"].to_numpy()
 
     def refuse(wrong: NDArray[np.bool_], days: Days, problem: str) -> None:

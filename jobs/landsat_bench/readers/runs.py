@@ -20,7 +20,7 @@ def named_run(store: Store, name: str, edition: str | None) -> Run:
     known = []
     for run in all_runs(store):
         if run.name == name:
-            if not run.edition.startswith(edition or ""):
+            if not run.is_of(edition):
                 raise InputError(f"Run {name} is of edition {run.edition}, and not {edition}.")
             return run
         known.append(run.name)
@@ -35,7 +35,7 @@ def newest_run(store: Store, edition: str | None, has: Callable[[Run], object]) 
 
     `landsat-9` means the latest of those editions.
     """
-    runs: Iterable[Run] = (run for run in all_runs(store) if run.edition.startswith(edition or ""))
+    runs: Iterable[Run] = (run for run in all_runs(store) if run.is_of(edition))
     if edition not in (None, "paper"):
         runs = sorted(runs, key=lambda run: run.edition, reverse=True)
     others = []
@@ -67,11 +67,7 @@ def find_dataset(
         found = newest_run(store, edition, lambda run: run.dataset(name))
     if found and (dataset := found.dataset(name)):
         return found, dataset
-    searched = (
-        [found]
-        if found
-        else [run for run in all_runs(store) if run.edition.startswith(edition or "")]
-    )
+    searched = [found] if found else [run for run in all_runs(store) if run.is_of(edition)]
     names = {dataset.name: None for run in searched for dataset in run.datasets}
     hint = did_you_mean(name, names) if names else "Run `landsat-bench run` first."
     where = f"run {run}" if run else f"a finished run of edition {edition}"

@@ -7,6 +7,7 @@ import pandas as pd
 
 from landsat_bench.domain.arrays import Floats, Matrix, Pixels
 from landsat_bench.domain.backbones import Scaling
+from landsat_bench.domain.pixels import band_sums, mean_and_variance
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.readers.chips import model_inputs
 from landsat_bench.storage.store import Store
@@ -36,22 +37,15 @@ def measure(
     chips = (
         chip for part in parts for chip in model_inputs(store, manifest, part, native=True).values()
     )
-    mean, variance = _mean_and_variance(map(convert, chips))
+    mean, variance = _measured(map(convert, chips))
     if len(rows) < len(train):
         copies = model_inputs(store, manifest, rows).values()
-        their_mean, their_variance = _mean_and_variance(copies)
+        their_mean, their_variance = _measured(copies)
         mean += manifest.train_mean - their_mean
         variance += np.square(manifest.train_std) - their_variance
     # A constant band has nothing to scale.
     return Scaling(mean=mean.tolist(), std=np.sqrt(np.where(variance > 1e-3, variance, 1)).tolist())
 
 
-def _mean_and_variance(chips: Iterable[Pixels | Matrix]) -> tuple[Floats, Floats]:
-    sums = []
-    for chip in chips:
-        values = chip.reshape(len(chip), -1).astype(np.float64)
-        sums.append(
-            [np.full(len(chip), values.shape[1]), values.sum(axis=1), np.vecdot(values, values)]
-        )
-    count, total, squares = np.sum(sums, axis=0)
-    return total / count, squares / count - (total / count) ** 2
+def _measured(chips: Iterable[Pixels | Matrix]) -> tuple[Floats, Floats]:
+    return mean_and_variance(np.concatenate([band_sums(chip[None]) for chip in chips], axis=1))

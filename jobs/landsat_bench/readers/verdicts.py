@@ -17,8 +17,7 @@ from landsat_bench.storage.store import Store
 
 
 def verdict_scopes(store: Store) -> list[str]:
-    names = objects.listing(store, "provenance")
-    return sorted({name.split("/")[1] for name in names if name.count("/") == 2})
+    return sorted({name.split("/")[1] for name in objects.nested_listing(store, "provenance")})
 
 
 class Verdicts:

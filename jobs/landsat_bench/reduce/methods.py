@@ -34,10 +34,9 @@ class Method:
 def methods(
     store: Store, plan: Plan, dataset: PlannedDataset, manifests: list[Manifest]
 ) -> list[Method]:
-    first_job = plan.datasets.index(dataset) * len(plan.backbones)
     return [Method(name) for name in BASELINES] + [
         _embedded(store, plan, job, scaled(backbone, manifests), manifests)
-        for job, backbone in enumerate(plan.backbones, first_job)
+        for job, backbone in plan.jobs_of(dataset)
     ]
 
 

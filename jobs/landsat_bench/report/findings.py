@@ -36,9 +36,9 @@ class Findings:
     @property
     def notes(self) -> list[str]:
         return [
-            f"{name}: {note}"
+            note
             for name, manifest in self.manifests.items()
-            for note in split_notes(manifest.labelling, self.plan.config.protocol)
+            for note in split_notes(name, manifest.labelling, self.plan.config.protocol)
         ]
 
     def best(self, dataset: str, probe: str, among: list[str] | None = None) -> "pd.Series | None":

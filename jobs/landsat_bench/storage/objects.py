@@ -82,6 +82,11 @@ def listing(store: Store, folder: str) -> list[str]:
     return [entry.name for entry in store.entries(folder) if NAME.fullmatch(entry.name)]
 
 
+def nested_listing(store: Store, folder: str) -> list[str]:
+    """Only those in a folder that is named for a key. Format 1's lie directly in `folder`."""
+    return [name for name in listing(store, folder) if name.count("/") == 2]
+
+
 def all_held(store: Store, names: Iterable[str]) -> bool:
     """Whether none of these objects was removed or set aside."""
     wanted = set(names)

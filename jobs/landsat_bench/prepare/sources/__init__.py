@@ -36,8 +36,7 @@ def files_to_read(store: Store, dataset: DatasetConfig) -> list[str]:
         return [dataset.source or ""]
     source, lists = source_of(dataset), _lists_of(dataset)
     # A local source's key would take a reading of all its bytes.
-    is_official = source.is_pinned_or_local and not files.is_local(source.location)
-    is_quick = is_official and (lists is None or lists.is_pinned_or_local)
+    is_quick = _are_pinned_or_local(source, lists) and not files.is_local(source.location)
     if is_quick and not dataset.published and _find(store, dataset, source, lists)[1]:
         return []
     return [source.location, *(lists.locations.values() if lists else ())]
@@ -53,6 +52,10 @@ def _lists_of(dataset: DatasetConfig) -> FoundLists | None:
     return lists.find(dataset) if lists else None
 
 
+def _are_pinned_or_local(source: Source, lists: FoundLists | None) -> bool:
+    return source.is_pinned_or_local and (lists is None or lists.is_pinned_or_local)
+
+
 def _find(
     store: Store, dataset: DatasetConfig, source: Source, lists: FoundLists | None
 ) -> tuple[str, str | None]:
@@ -65,12 +68,7 @@ def _find(
         lists=lists and lists.fingerprint(),
     )
     held = objects.index(store, "sources")
-    if (
-        key not in held
-        and held
-        and source.is_pinned_or_local
-        and (lists is None or lists.is_pinned_or_local)
-    ):
+    if key not in held and held and _are_pinned_or_local(source, lists):
         places = list(lists.locations.values()) if lists else None
         old_key = old_source_key(
             dataset.paper_name, dataset.published, source.old_fingerprint(), places
