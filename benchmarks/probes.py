@@ -23,6 +23,7 @@ import landsat_bench
 from common import CLI, DATA, ROUNDS, scratch, show, timed
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.demo.scene_files import projection
+from landsat_bench.domain.tasks import MULTI_LABEL
 from landsat_bench.probes.fit import Labelled, fit_linear
 from landsat_bench.probes.knn import nearest
 from landsat_bench.probes.logistic import Newton
@@ -165,7 +166,7 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
         val = Labelled(arrays["x_val"], arrays["y_val"])
         seconds, tuned = median_of(
             lambda: fit_linear(
-                Labelled(x, y), val, Evaluation(), multi_label=True, grid=list(PEER_GRID)
+                Labelled(x, y), val, Evaluation(), MULTI_LABEL, grid=list(PEER_GRID)
             ),
         )
         score = average_precision_score(val.truth, tuned.predict(val.features), average="micro")
@@ -196,8 +197,8 @@ def measure(arrays: dict[str, Any], peer_python: str, folder: Path) -> list[dict
     scores = model.margins(test)
 
     def bootstrap() -> Any:
-        metrics = Metrics(truth, scores, multi_label=True)
-        return metrics.resample(metrics.headline, 1000, 0)
+        metrics = Metrics(truth, scores, MULTI_LABEL)
+        return metrics.resample(["map_micro"], 1000, 0)
 
     ours, draws = median_of(bootstrap)
     loops = np.random.default_rng(0).integers(len(test), size=(1000 if small else 40, len(test)))

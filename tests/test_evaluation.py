@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import landsat_bench
+from landsat_bench.domain.tasks import CLASSIFICATION
 from landsat_bench.readers.predictions import Predictions
 from landsat_bench.readers.runs import find_dataset
 from landsat_bench.storage.objects import open_store
@@ -130,7 +131,9 @@ def test_a_paired_test_sees_a_gain_that_overlapping_intervals_hide():
     units = pd.DataFrame({"id": range(1000), "location": range(1000)})
     truth = np.tile([True, False], (1000, 1))
     better, worse = (
-        Predictions(units, truth, np.c_[units["id"] < right, units["id"] >= right] * 1.0, False)
+        Predictions(
+            units, truth, np.c_[units["id"] < right, units["id"] >= right] * 1.0, CLASSIFICATION
+        )
         for right in (715, 700)
     )
     test = better.against(worse, 0)

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import landsat_bench
-from landsat_bench.prepare.label_cells import read_labels
+from landsat_bench.domain.label_cells import read_one_label, read_several_labels
 from support import changed, cover, demo_config, mixed, samples_for, write_config
 
 
@@ -114,12 +114,12 @@ def test_real_continuous_labels(data, cli, tmp_path):
     ],
 )
 def test_what_was_meant(cells, classes):
-    found = {name for names in read_labels(cells, multi_label=False).values() for name in names}
+    found = {name for names in read_one_label(cells).values() for name in names}
     assert found == set(classes or cells)
 
 
 def test_lists_of_class_numbers_are_not_flags():
-    found = read_labels(["[0]", "[0, 1]", "[1]", "[]"], multi_label=True)
+    found = read_several_labels(["[0]", "[0, 1]", "[1]", "[]"])
     assert list(found.values()) == [["0"], ["0", "1"], ["1"], []]
 
 

@@ -12,9 +12,10 @@ from sklearn.preprocessing import StandardScaler
 
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.protocols import TUNED_C, TUNED_K
+from landsat_bench.domain.tasks import CLASSIFICATION, MULTI_LABEL
 from landsat_bench.probes import knn
 from landsat_bench.probes.fit import Labelled, fit_probe
-from landsat_bench.probes.metrics import Metrics, interval, predicted
+from landsat_bench.probes.metrics import Metrics, interval
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KINDS = ["plain", "duplicates", "nearly constant", "wide", "uneven", "separable", "few features"]
@@ -43,6 +44,10 @@ def exact(c=1.0):
     return LogisticRegression(C=c, solver="newton-cholesky", tol=1e-12, max_iter=1000)
 
 
+def task_of(multi_label):
+    return MULTI_LABEL if multi_label else CLASSIFICATION
+
+
 def scores(probe, x, truth, multi_label, **options):
     mean = x[:300].mean(axis=0) * (options.get("solver") != "sag")
     fitted = fit_probe(
@@ -50,7 +55,7 @@ def scores(probe, x, truth, multi_label, **options):
         Labelled(x[:300] - mean, truth[:300]),
         None,
         Evaluation(**options),
-        multi_label=multi_label,
+        task_of(multi_label),
     )
     return fitted.predict(x[300:] - mean), fitted.settings
 
@@ -152,9 +157,12 @@ def test_metrics_plain_and_weighted(seed, multi_label):
         random.random((200, 6)) * [1, 1, 1, 1, 1, 0.01] + 0.2 * truth, (1, 9)[seed % 2]
     )
     locations = random.permutation(200) // 4
-    metrics = Metrics(truth, values, multi_label=multi_label, locations=locations)
+    task = task_of(multi_label)
+    metrics = Metrics(truth, values, task, locations)
     for weights in (np.ones(50), random.integers(4, size=50).astype(float)):
-        ours = {name: value[0] for name, value in metrics.overall(weights[:, None]).items()}
+        ours = dict(
+            zip(task.metrics, metrics.weighted(task.metrics, weights[:, None])[:, 0], strict=True)
+        )
         assert ours == pytest.approx(scikit_metrics(truth, values, multi_label, weights[locations]))
     np.testing.assert_allclose(
         metrics.per_class()["ap"], oracle.average_precision_score(truth, values, average=None)
@@ -169,10 +177,10 @@ def test_intervals_resample_locations():
         metrics = Metrics(
             truth.repeat(repeats, 0),
             values.repeat(repeats, 0),
-            multi_label=False,
-            locations=locations,
+            CLASSIFICATION,
+            locations,
         )
-        return np.ptp(interval(metrics.resample(metrics.headline, 4000, 0)))
+        return np.ptp(interval(metrics.resample(["oa"], 4000, 0)))
 
     assert width(1, None) == pytest.approx(2 * 1.96 * (0.75 * 0.25 / 400) ** 0.5, rel=0.07)
     assert width(9, np.arange(400).repeat(9)) == pytest.approx(width(1, None))
@@ -335,7 +343,7 @@ def test_huge_features_of_other_shapes(kind, multi_label):
     expected = model.fit(z[:300], (truth if multi_label else y)[:300]).predict_proba(z[300:400])
     assert settings["converged"]
     # Where the classes separate, the boundary settles while the margins grow with C for ever.
-    claims = [predicted(both, multi_label=multi_label) for both in (ours, expected)]
+    claims = [task_of(multi_label).decide(both) for both in (ours, expected)]
     assert np.mean(claims[0] == claims[1]) > 0.98
     assert "wide" in kind or np.abs(ours - expected).max() < 0.02
 

@@ -32,7 +32,7 @@ from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.split_lists import is_official
 from landsat_bench.probes.fit import fit_prior
-from landsat_bench.reduce.task import Inputs, Task
+from landsat_bench.reduce.problem import Inputs, Problem
 from landsat_bench.storage import parquet
 from landsat_bench.storage.objects import open_store
 from servers import cut_short
@@ -208,15 +208,16 @@ def test_lc100_and_its_no_image_baselines(data, tmp_path):
     )
     assert (labelling.same_as, "earliest" in labelling.notes[0]) == ("lc100-l", True)
 
-    task = Task.from_manifest(
+    problem = Problem.from_manifest(
         pa.table(table.assign(status="ok", content=0).drop(columns="names")),
         labelling.model_copy(update={"mode": "static"}),
         Evaluation(),
     )
-    inputs = Inputs(task, task.on_the_sphere(), standardise=False)
-    probes = (fit_prior(task.truth[task.rows("train")]), inputs.fit("knn"))
+    inputs = Inputs(problem, problem.on_the_sphere(), standardise=False)
+    probes = (fit_prior(problem.truth[problem.rows("train")]), inputs.fit("knn"))
     assert [
-        round(100 * task.metrics(probe.predict(inputs.test)).headline()[0], 1) for probe in probes
+        round(100 * problem.metrics(probe.predict(inputs.test)).values(["map_micro"])[0], 1)
+        for probe in probes
     ] == [71.1, 90.6]
 
 

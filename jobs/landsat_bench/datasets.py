@@ -67,7 +67,7 @@ class LandsatDataset(Dataset[Sample]):
             if unknown := [word for word in given if word not in known]:
                 word = unknown[0]
                 raise InputError(f"This dataset has no {word!r}. {did_you_mean(word, known)}")
-        self.classes, self.multi_label = manifest.labelling.classes, manifest.labelling.multi_label
+        self.classes = manifest.labelling.classes
         self.size = size or manifest.copy_side
 
         samples = with_primaries(manifest.read_arrow(store))
@@ -91,7 +91,7 @@ class LandsatDataset(Dataset[Sample]):
         self.ids: list[str] = table[unit].iloc[firsts].to_list()
         self._rows = np.c_[firsts, np.r_[firsts, len(table)][1:]]
         truth = label_matrix(table["labels"].iloc[firsts], len(self.classes))
-        self._labels = truth.astype(np.int64) if self.multi_label else truth.argmax(axis=1)
+        self._labels = manifest.labelling.task.targets(truth)
 
         self._chips: InStore | Unpacked = (InStore if manifest.has_large_chips else Unpacked)(
             store, manifest, table, layers
@@ -153,7 +153,7 @@ class LandsatDataset(Dataset[Sample]):
         return figure
 
     def _names(self, label: Tensor) -> str:
-        positions = (label > 0.5).nonzero().flatten().tolist() if self.multi_label else [int(label)]
+        positions = (label > 0.5).nonzero().flatten().tolist() if label.ndim else [int(label)]
         return "; ".join(self.classes[position] for position in positions)
 
 

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 
-from landsat_bench.domain.labels import MOST_CLASSES
-
+MOST_CLASSES = 2000
 # Zero-width spaces, direction marks and soft hyphens. The two joiners matter in some scripts.
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")

@@ -21,7 +21,7 @@ REVISIONS = {
     "source": 1,  # Reading the paper's datasets into tables.
     "samples": 2,  # Reading users' tables, subsets and splits.
     "chips": 1,  # The scene rules, the tile reader and the 224 px copy.
-    "manifest": 2,  # What is counted, and the band statistics.
+    "manifest": 3,  # What is counted, and the band statistics.
     "zonal": 1,
     "network": 1,  # Loading, preprocessing and pooling.
     "inputs": 1,  # From features to the probes' inputs, and the baselines.

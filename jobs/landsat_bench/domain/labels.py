@@ -1,13 +1,17 @@
 """Splits, classes, and which samples are scored."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from landsat_bench.domain.arrays import Integers, Truth
+from landsat_bench.domain.tasks import CLASSIFICATION, MULTI_LABEL, TASKS, Task
 from landsat_bench.storage.keys import Record
 
 if TYPE_CHECKING:
@@ -17,14 +21,13 @@ Mode = Literal["samples", "static", "time-series"]
 SPLITS = ("train", "val", "test")
 LARGEST_CHIP = 4096
 MOST_SAMPLES = 10_000_000
-MOST_CLASSES = 2000
 
 
 class Labelling(Record):
     """What a sample table says of itself. `labels` are positions in `classes`."""
 
     classes: list[str]
-    multi_label: bool
+    task_name: str
     mode: Mode = "samples"
     # The paper's dataset that these samples and splits are, in full.
     same_as: str | None = None
@@ -35,6 +38,19 @@ class Labelling(Record):
     block_km: float | None = None
     # The share of `val` and of `test` that overlaps `train`. Empty where places are unknown.
     overlap: dict[str, float] = {}  # noqa: RUF012  # pydantic copies a default.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 knew two tasks, and told them apart by a flag."""
+        if "multi_label" not in fields:
+            return fields
+        task = MULTI_LABEL if fields["multi_label"] else CLASSIFICATION
+        return fields | {"task_name": task.name}
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.task_name]
 
 
 def is_scored(table: pa.Table, labelling: Labelling) -> NDArray[np.bool_]:
@@ -81,3 +97,13 @@ def label_matrix(labels: "pd.Series", classes: int) -> Truth:
             True
         )
     return matrix
+
+
+def label_cells(labels: Iterable[NDArray[np.integer]], labelling: Labelling) -> list[str]:
+    """Each sample's classes as one text, from their positions."""
+
+    @cache
+    def cell(*positions: int) -> str:
+        return labelling.task.to_cell([labelling.classes[position] for position in positions])
+
+    return [cell(*positions.tolist()) for positions in labels]

@@ -52,7 +52,7 @@ def labels_by_split(
 
 def check_train(train: SplitLabels, labelling: Labelling, source: str) -> None:
     seen = len(np.unique(train.classes))
-    if seen < (1 if labelling.multi_label else 2):
+    if seen < labelling.task.least_classes:
         count = "one class" if seen else "no label"
         raise InputError(
             f"{source}: the `train` split has {count}, so a probe can learn nothing. Add more."

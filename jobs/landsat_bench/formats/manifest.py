@@ -97,4 +97,4 @@ def dataset_identity(table: pa.Table, labelling: Labelling) -> str:
             [0, len(table)], table[name].fill_null("").combine_chunks()
         )
         digest.update(pc.binary_join(texts, pa.scalar("\0", pa.large_string()))[0].as_buffer())
-    return make_key(digest.hexdigest(), labelling.classes, labelling.multi_label, labelling.mode)
+    return make_key(digest.hexdigest(), labelling.classes, labelling.task_name, labelling.mode)

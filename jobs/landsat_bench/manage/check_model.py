@@ -13,7 +13,7 @@ from landsat_bench.embed.encoder import check_finite, encode, make_encoder, stac
 from landsat_bench.errors import BenchError, InputError
 from landsat_bench.readers.chips import model_inputs, with_chips
 from landsat_bench.readers.runs import find_dataset
-from landsat_bench.reduce.task import is_collapsed
+from landsat_bench.reduce.problem import is_collapsed
 from landsat_bench.storage.store import Store
 
 CHIPS = 16

@@ -21,6 +21,7 @@ from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.bands import (
     gain_and_offset,
 )
+from landsat_bench.domain.labels import label_cells
 from landsat_bench.domain.scenes import Item
 from landsat_bench.errors import InputError, did_you_mean
 from landsat_bench.formats.format1.folders import old_export_files
@@ -90,10 +91,7 @@ def export(
 
 
 def _readable(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
-    classes = manifest.labelling.classes
-    table = table.assign(
-        labels=table["labels"].map(lambda labels: ";".join(classes[label] for label in labels))
-    )
+    table = table.assign(labels=label_cells(table["labels"], manifest.labelling))
     first = ["id", "status", "reason", "item_id", "acquired", "step", "valid_ratio", "cloud_ratio"]
     table = table[[*first, *table.columns.drop([*first, *STORAGE_COLUMNS, "transform"])]]
     return table.astype(

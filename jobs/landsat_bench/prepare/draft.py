@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from landsat_bench.domain.arrays import Floats
 from landsat_bench.domain.bands import PIXEL_METRES
-from landsat_bench.domain.labels import MOST_CLASSES, Labelling
+from landsat_bench.domain.class_names import MOST_CLASSES
+from landsat_bench.domain.labels import Labelling
+from landsat_bench.domain.tasks import Task
 from landsat_bench.errors import InputError
 from landsat_bench.formats import samples
 
@@ -25,7 +27,7 @@ class Draft:
     """`frame` has the columns of the samples format, with `labels` as joined names."""
 
     frame: pd.DataFrame
-    multi_label: bool
+    task: Task
     classes: list[str] | None = None
     same_as: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -57,7 +59,7 @@ class Draft:
         table = pa.table(columns).select(samples.SCHEMA.names).cast(samples.SCHEMA).sort_by("id")
         return table, Labelling(
             classes=classes,
-            multi_label=self.multi_label,
+            task_name=self.task.name,
             same_as=self.same_as,
             notes=tuple(self.notes),
         )

@@ -11,10 +11,10 @@ import shapely
 from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.domain.class_names import INVISIBLE, NO_VALUE, LabelError
 from landsat_bench.domain.labels import LARGEST_CHIP
+from landsat_bench.domain.tasks import TASKS, Task
 from landsat_bench.errors import InputError, first_few
 from landsat_bench.prepare.dates import parse_times
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft, footprint_pixels, to_lon_lat
-from landsat_bench.prepare.label_cells import read_labels
 from landsat_bench.prepare.table_file import read_table
 
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test", "": None}
@@ -38,8 +38,8 @@ class _Table:
         self._need("id", "time", *(["split"] if dataset.split == "given" else []))
         if "geometry" not in self.raw:
             self._need("lon", "lat")
-        multi_label = "labels" in self.text
-        if multi_label == ("label" in self.text):
+        tasks = [task for task in TASKS.values() if task.column in self.text]
+        if len(tasks) != 1:
             self._fail_file(
                 "needs either a `label` column or a `labels` column, for several labels a sample"
             )
@@ -56,13 +56,13 @@ class _Table:
         frame = pd.DataFrame({"id": self._ids(), "split": self._splits()})
         if "location" in self.text:
             frame["location"] = self._locations(frame["id"])
-        frame["labels"] = self._labels(frame["split"].notna(), multi_label=multi_label)
+        frame["labels"] = self._labels(frame["split"].notna(), tasks[0])
         frame["start"], frame["end"] = parse_times(
             self.text["time"],
             lambda value, problem: self._fail(self.text["time"] == value, "time", problem),
         )
         frame["geometry"], frame["lon"], frame["lat"] = self._places(dataset.chip_size)
-        return Draft(frame, multi_label)
+        return Draft(frame, tasks[0])
 
     def _ids(self) -> "pd.Series[str]":
         ids = self.text["id"]
@@ -90,19 +90,18 @@ class _Table:
         names = names.str.replace("\N{NO-BREAK SPACE}", " ")
         return names.where((names != "") & ~names.str.fullmatch(NO_VALUE.pattern), ids)
 
-    def _labels(self, scored: "pd.Series[bool]", *, multi_label: bool) -> "pd.Series[str]":
-        column = "labels" if multi_label else "label"
+    def _labels(self, scored: "pd.Series[bool]", task: Task) -> "pd.Series[str]":
+        column = task.column
         cells = self.text[column]
         try:
-            found = read_labels(cells.unique().tolist(), multi_label=multi_label)
+            found = task.read_labels(cells.unique().tolist())
         except LabelError as error:
             self._fail(cells == error.name, column, error.problem)
         empty = [cell for cell, names in found.items() if names is None]
-        fix = "its labels, an empty cell if it has none," if multi_label else "a label,"
         self._check(
             scored & cells.isin(empty),
             column,
-            f"is empty, or stands for no value. Give the sample {fix} or no split",
+            f"is empty, or stands for no value. Give the sample {task.wanted_label}, or no split",
         )
         return cells.map({cell: LABEL_JOINER.join(names or ()) for cell, names in found.items()})
 

@@ -10,6 +10,7 @@ import numpy as np
 from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Floats, Indices, Matrix, Truth
 from landsat_bench.domain.protocols import PAPER_C, PAPER_K, TUNED_C, TUNED_K, Probe
+from landsat_bench.domain.tasks import METRICS, Task
 from landsat_bench.probes.knn import nearest
 from landsat_bench.probes.logistic import Linear, Newton, probabilities
 from landsat_bench.probes.metrics import Metrics
@@ -36,13 +37,12 @@ def fit_probe(
     train: Labelled,
     val: Labelled | None,
     evaluation: Evaluation,
-    *,
-    multi_label: bool,
+    task: Task,
 ) -> Fitted:
     """With `val`, k or C is chosen on it."""
     if probe == "knn":
-        return _knn(train, val, multi_label=multi_label)
-    return fit_linear(train, val, evaluation, multi_label=multi_label)
+        return _knn(train, val, task)
+    return fit_linear(train, val, evaluation, task)
 
 
 def fit_prior(truth: Truth) -> Fitted:
@@ -52,7 +52,7 @@ def fit_prior(truth: Truth) -> Fitted:
     )
 
 
-def _knn(train: Labelled, val: Labelled | None, *, multi_label: bool) -> Fitted:
+def _knn(train: Labelled, val: Labelled | None, task: Task) -> Fitted:
     def votes(neighbours: Indices) -> Floats:
         return np.asarray(
             sum(train.truth[column].astype(np.float64) for column in neighbours.T)
@@ -62,7 +62,7 @@ def _knn(train: Labelled, val: Labelled | None, *, multi_label: bool) -> Fitted:
     k = PAPER_K
     if val:
         neighbours = nearest(train.features, val.features, max(TUNED_K))
-        k = TUNED_K[_best(val, [partial(votes, neighbours[:, :k]) for k in TUNED_K], multi_label)]
+        k = TUNED_K[_best(val, [partial(votes, neighbours[:, :k]) for k in TUNED_K], task)]
     k = min(k, len(train.truth))
     return Fitted(
         lambda features: votes(nearest(train.features, features, k)),
@@ -74,15 +74,15 @@ def fit_linear(
     train: Labelled,
     val: Labelled | None,
     evaluation: Evaluation,
+    task: Task,
     *,
-    multi_label: bool,
     grid: Sequence[float] = TUNED_C,
 ) -> Fitted:
     shares = train.truth.mean(axis=0)
     # As in scikit-learn, a label that never or always occurs is predicted as just that.
     varies = np.flatnonzero((shares > 0) & (shares < 1))
-    binary = not multi_label and len(varies) == 2
-    joint = not multi_label and not binary
+    binary = task.is_exclusive and len(varies) == 2
+    joint = task.is_exclusive and not binary
     if not len(varies):
         return fit_prior(train.truth)
     truth = train.truth[:, varies[1:] if binary else varies]
@@ -105,7 +105,7 @@ def fit_linear(
         path: list[Linear] = []
         for c in grid:
             path.append(solver.fit(c, path[-1] if path else None, SEARCH_TOLERANCE))
-        best = _best(val, [partial(predict, model, val.features) for model in path], multi_label)
+        best = _best(val, [partial(predict, model, val.features) for model in path], task)
         c, start = grid[best], path[best]
     model = solver.fit(c, start)
     return Fitted(
@@ -113,13 +113,8 @@ def fit_linear(
     )
 
 
-def _best(val: Labelled, candidates: Sequence[Callable[[], Floats]], multi_label: bool) -> int:
-    """The first of the candidates that score highest."""
-    return int(
-        np.argmax(
-            [
-                Metrics(val.truth, scores(), multi_label=multi_label).headline()[0]
-                for scores in candidates
-            ]
-        )
-    )
+def _best(val: Labelled, candidates: Sequence[Callable[[], Floats]], task: Task) -> int:
+    """The first of the candidates that score best."""
+    metric = task.usual_metric
+    values = [Metrics(val.truth, scores(), task).values([metric])[0] for scores in candidates]
+    return int(np.argmax(METRICS[metric].sign * np.array(values)))

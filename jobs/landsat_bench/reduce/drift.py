@@ -8,8 +8,7 @@ from landsat_bench.domain.arrays import Matrix
 from landsat_bench.domain.labels import with_primaries
 from landsat_bench.domain.protocols import Probe
 from landsat_bench.probes.fit import Fitted
-from landsat_bench.probes.metrics import headline
-from landsat_bench.reduce.task import Inputs, Task
+from landsat_bench.reduce.problem import Inputs, Problem
 
 
 def in_both(paper: pa.Table, newer: pa.Table) -> list[pa.Table]:
@@ -23,22 +22,24 @@ def in_both(paper: pa.Table, newer: pa.Table) -> list[pa.Table]:
 
 
 def drift(
-    task: Task, paper: Matrix, newer: Matrix, probe: Probe, *, standardise: bool
+    problem: Problem, paper: Matrix, newer: Matrix, probe: Probe, *, standardise: bool
 ) -> pd.DataFrame:
     def score(fitted: Fitted, features: Matrix) -> float:
-        return float(task.metrics(fitted.predict(features)).headline()[0])
+        return float(
+            problem.metrics(fitted.predict(features)).values([problem.task.usual_metric])[0]
+        )
 
-    before = Inputs(task, paper, standardise=standardise)
+    before = Inputs(problem, paper, standardise=standardise)
     fitted = before.fit(probe)
     row = {
         "paper": score(fitted, before.test),
-        "paper_probe": score(fitted, before.transform(newer[task.rows("test")].copy())),
+        "paper_probe": score(fitted, before.transform(newer[problem.rows("test")].copy())),
     }
-    after = Inputs(task, newer, standardise=standardise)
-    sizes = task.units["split"].value_counts()
+    after = Inputs(problem, newer, standardise=standardise)
+    sizes = problem.units["split"].value_counts()
     return pd.DataFrame([row]).assign(
         value=score(after.fit(probe), after.test),
-        metric=headline(task.labelling.multi_label),
+        metric=problem.task.usual_metric,
         n_train=sizes["train"],
         n_test=sizes["test"],
     )

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from landsat_bench.domain.arrays import Floats
 from landsat_bench.probes.metrics import interval
-from landsat_bench.reduce.task import Task
+from landsat_bench.reduce.problem import Problem
 from landsat_bench.storage import parquet
 
 COLUMNS = [
@@ -19,35 +19,35 @@ COLUMNS = [
 CLASS_COLUMNS = [*COLUMNS[:5], "class", "metric", "value", "overlap"]
 
 
-def summarise(task: Task, scores: Floats, **settings: Any) -> pd.DataFrame:
+def summarise(problem: Problem, scores: Floats, **settings: Any) -> pd.DataFrame:
     """A row for each metric with its interval, and then rows that name a `class`."""
-    metrics, evaluation = task.metrics(scores), task.evaluation
-    values = metrics.overall(metrics.once)
-    rows = pd.DataFrame({"metric": list(values), "value": [value[0] for value in values.values()]})
+    metrics, evaluation = problem.metrics(scores), problem.evaluation
+    names = problem.task.metrics
+    rows = pd.DataFrame({"metric": names, "value": metrics.values(names)})
     rows["ci_low"] = rows["ci_high"] = np.nan
     if evaluation.bootstrap:
         draws = metrics.resample(
-            lambda weights: np.array(list(metrics.overall(weights).values())),
+            names,
             evaluation.bootstrap,
             evaluation.seed,
         )
         rows["ci_low"], rows["ci_high"] = interval(draws)
-    by_class = pd.DataFrame({"class": task.labelling.classes, **metrics.per_class()}).melt(
+    by_class = pd.DataFrame({"class": problem.labelling.classes, **metrics.per_class()}).melt(
         "class", var_name="metric"
     )
-    sizes = task.units["split"].value_counts()
+    sizes = problem.units["split"].value_counts()
     return pd.concat([rows, by_class], ignore_index=True).assign(
         n_train=sizes["train"], n_test=sizes["test"], status="ok", **settings
     )
 
 
-def predictions_table(task: Task, scores: Floats) -> pa.Table:
-    test = task.rows("test")
-    names = {name: pa.array(task.units[name][test], pa.string()) for name in ("id", "location")}
+def predictions_table(problem: Problem, scores: Floats) -> pa.Table:
+    test = problem.rows("test")
+    names = {name: pa.array(problem.units[name][test], pa.string()) for name in ("id", "location")}
     return pa.table(
         {
             **names,
-            "truth": parquet.from_matrix(task.truth[test]),
+            "truth": parquet.from_matrix(problem.truth[test]),
             "scores": parquet.from_matrix(scores),
         }
     )

@@ -12,14 +12,13 @@ from landsat_bench.domain.protocols import Probe, scored_splits
 from landsat_bench.formats.plan import Plan, PlannedDataset
 from landsat_bench.formats.steps import Sealed
 from landsat_bench.probes.fit import fit_prior
-from landsat_bench.probes.metrics import headline
 from landsat_bench.readers.embeddings import load_features
 from landsat_bench.reduce.cache import ResultCache
 from landsat_bench.reduce.curves import label_efficiency
 from landsat_bench.reduce.drift import drift, in_both
 from landsat_bench.reduce.evaluate import predictions_table, summarise
 from landsat_bench.reduce.methods import Method, methods
-from landsat_bench.reduce.task import MANIFEST_COLUMNS, Inputs, Task
+from landsat_bench.reduce.problem import MANIFEST_COLUMNS, Inputs, Problem
 from landsat_bench.storage import parquet
 from landsat_bench.storage.keys import digest_of
 
@@ -32,7 +31,7 @@ class Experiment:
         manifests = sealed.load_manifests(self._store, dataset)
         self.dataset, self.manifest = dataset, manifests[0]
         self._paper = manifests[1] if dataset.paper_chips else None
-        self.metric = headline(dataset.labelling.multi_label)
+        self.metric = dataset.labelling.task.usual_metric
         self.methods = methods(self._store, plan, dataset, manifests)
 
     def predictions(self, method: Method) -> dict[Probe, str]:
@@ -52,17 +51,17 @@ class Experiment:
     def _predict(
         self, key: str, method: Method, probe: Probe, inputs: Inputs, ran: dict[str, str]
     ) -> str:
-        task, labelling = self._task, self._task.labelling
+        problem, labelling = self._problem, self._problem.labelling
         is_prior = method.name == "label-prior"
-        fitted = fit_prior(task.truth[task.rows("train")]) if is_prior else inputs.fit(probe)
-        table = predictions_table(task, fitted.predict(inputs.test))
+        fitted = fit_prior(problem.truth[problem.rows("train")]) if is_prior else inputs.fit(probe)
+        table = predictions_table(problem, fitted.predict(inputs.test))
         collapsed = bool(method.embeddings) and inputs.collapsed
         return self._cache.save(
             "predictions",
             key,
             table,
             classes=labelling.classes,
-            multi_label=labelling.multi_label,
+            task_name=labelling.task_name,
             settings=fitted.settings | ran | {"collapsed": collapsed},
         )
 
@@ -80,7 +79,7 @@ class Experiment:
             return name
         table = parquet.load_table(self._store, predictions, ["scores"])
         settings = parquet.about(table.schema)["settings"]
-        rows = summarise(self._task, parquet.to_matrix(table["scores"]), **settings)
+        rows = summarise(self._problem, parquet.to_matrix(table["scores"]), **settings)
         return self._cache.save("scores", key, rows)
 
     def curve(self, method: Method, probe: Probe) -> str | None:
@@ -96,9 +95,9 @@ class Experiment:
         )
         if name := self._cache.find("curves", key):
             return name
-        features = self._features(self._task, method.embeddings)
+        features = self._features(self._problem, method.embeddings)
         rows = label_efficiency(
-            self._task, features, probe, config.label_seeds, standardise=method.standardise
+            self._problem, features, probe, config.label_seeds, standardise=method.standardise
         )
         return self._cache.save("curves", key, rows)
 
@@ -119,26 +118,26 @@ class Experiment:
         if name := self._cache.find("drift", key):
             return lineage, name
         rows = pd.DataFrame({"value": []})
-        if tasks := self._shared_tasks:
-            before = self._features(tasks[0], method.paper_embeddings)
-            after = self._features(tasks[1], method.embeddings)
-            rows = drift(tasks[1], before, after, probe, standardise=method.standardise)
+        if problems := self._shared_problems:
+            before = self._features(problems[0], method.paper_embeddings)
+            after = self._features(problems[1], method.embeddings)
+            rows = drift(problems[1], before, after, probe, standardise=method.standardise)
         return lineage, self._cache.save("drift", key, rows)
 
     @cached_property
-    def _task(self) -> Task:
+    def _problem(self) -> Problem:
         table = self.manifest.read_arrow(self._store, MANIFEST_COLUMNS)
-        return Task.from_manifest(table, self.dataset.labelling, self._config)
+        return Problem.from_manifest(table, self.dataset.labelling, self._config)
 
     @cached_property
-    def _shared_tasks(self) -> tuple[Task, Task] | None:
+    def _shared_problems(self) -> tuple[Problem, Problem] | None:
         """The paper edition's and this one's, on the samples that both have."""
         tables = (
             manifest.read_arrow(self._store, [*MANIFEST_COLUMNS, "start"])
             for manifest in (self._paper or self.manifest, self.manifest)
         )
         before, after = (
-            Task.from_manifest(table, self.dataset.labelling, self._config)
+            Problem.from_manifest(table, self.dataset.labelling, self._config)
             for table in in_both(*tables)
         )
         has_every_split = set(after.units["split"]) == set(scored_splits(self._config.protocol))
@@ -146,22 +145,22 @@ class Experiment:
 
     @property
     def _has_places(self) -> bool:
-        return not self.dataset.published or bool(np.isfinite(self._task.on_the_sphere()).all())
+        return not self.dataset.published or bool(np.isfinite(self._problem.on_the_sphere()).all())
 
     def _inputs(self, method: Method, probe: Probe) -> tuple[Inputs, dict[str, str]]:
         """The probes' inputs, and the device and precision that computed them."""
-        task = self._task
+        problem = self._problem
         if not method.embeddings:
             # A region is tiny on the unit sphere, and the linear probe's penalty would erase it.
             # kNN keeps the true distances.
-            places = np.nan_to_num(task.on_the_sphere())
-            return Inputs(task, places, standardise=probe == "linear"), {}
-        features, record = load_features(self._store, method.embeddings, task.contents)
+            places = np.nan_to_num(problem.on_the_sphere())
+            return Inputs(problem, places, standardise=probe == "linear"), {}
+        features, record = load_features(self._store, method.embeddings, problem.contents)
         ran = {key: ", ".join(record[key]) for key in ("device", "precision")}
-        return Inputs(task, task.per_unit(features), standardise=method.standardise), ran
+        return Inputs(problem, problem.per_unit(features), standardise=method.standardise), ran
 
-    def _features(self, task: Task, names: Sequence[str]) -> Matrix:
-        return task.per_unit(load_features(self._store, names, task.contents)[0])
+    def _features(self, problem: Problem, names: Sequence[str]) -> Matrix:
+        return problem.per_unit(load_features(self._store, names, problem.contents)[0])
 
     def _probe(self, probe: Probe) -> str:
         config = self._config

@@ -12,19 +12,21 @@ from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Matrix
 from landsat_bench.domain.class_names import (
     CONTINUOUS,
+    MOST_CLASSES,
     LabelError,
     classes_of,
     clean,
     refuse_continuous,
     refuse_joined,
 )
-from landsat_bench.domain.labels import MOST_CLASSES, Labelling
+from landsat_bench.domain.labels import Labelling
 from landsat_bench.domain.protocols import scored_splits
 from landsat_bench.domain.split_rules import SplitLabels, check_labels
+from landsat_bench.domain.tasks import CLASSIFICATION, MULTI_LABEL
 from landsat_bench.errors import InputError
 from landsat_bench.probes.fit import fit_prior
 from landsat_bench.reduce.evaluate import results_tables, summarise
-from landsat_bench.reduce.task import Inputs, Task
+from landsat_bench.reduce.problem import Inputs, Problem
 
 # Sums of many features must stay within float32.
 LARGEST_FEATURE = 1e30
@@ -36,17 +38,19 @@ def score_file(
     """results.csv and per-class.csv. A file holds no places, so there is no `location-only` row."""
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            task, features = _read(arrays, evaluation, str(path))
+            problem, features = _read(arrays, evaluation, str(path))
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot score {path}: {error}") from None
-    inputs = Inputs(task, features, standardise=standardise)
+    inputs = Inputs(problem, features, standardise=standardise)
     parts = []
     for name in ("label-prior", path.stem.replace("label-prior", "features")):
         for probe in evaluation.probes:
             is_prior = name == "label-prior"
-            fitted = fit_prior(task.truth[task.rows("train")]) if is_prior else inputs.fit(probe)
+            fitted = (
+                fit_prior(problem.truth[problem.rows("train")]) if is_prior else inputs.fit(probe)
+            )
             rows = summarise(
-                task,
+                problem,
                 fitted.predict(inputs.test),
                 **fitted.settings,
                 collapsed=inputs.collapsed and not is_prior,
@@ -64,7 +68,7 @@ def score_file(
     return results_tables(parts)
 
 
-def _read(arrays: Any, evaluation: Evaluation, source: str) -> tuple[Task, Matrix]:
+def _read(arrays: Any, evaluation: Evaluation, source: str) -> tuple[Problem, Matrix]:
     splits = scored_splits(evaluation.protocol)
     for name in (f"{kind}_{split}" for split in splits for kind in "xy"):
         if name not in arrays:
@@ -111,7 +115,7 @@ def _read(arrays: Any, evaluation: Evaluation, source: str) -> tuple[Task, Matri
     check_labels(by_split, labelling, source)
     rows = np.arange(sum(sizes))
     units = pd.DataFrame({"id": rows, "location": rows, "split": np.repeat(splits, sizes)})
-    return Task(units, truth, labelling, evaluation, rows.astype(np.uint64), rows), np.asarray(
+    return Problem(units, truth, labelling, evaluation, rows.astype(np.uint64), rows), np.asarray(
         features
     )
 
@@ -143,7 +147,7 @@ def _truth(labels: NDArray[Any]) -> tuple[NDArray[np.bool_], Labelling]:
         if not np.isin(labels, (0, 1)).all():
             raise ValueError("labels in rows must be 0 or 1.")
         return labels.astype(bool), Labelling(
-            classes=list(map(str, range(labels.shape[1]))), multi_label=True
+            classes=list(map(str, range(labels.shape[1]))), task_name=MULTI_LABEL.name
         )
     if labels.dtype.kind in "SU":
         labels = _classes(labels)
@@ -155,4 +159,6 @@ def _truth(labels: NDArray[Any]) -> tuple[NDArray[np.bool_], Labelling]:
     refuse_continuous(map(str, classes[: 2 * MOST_CLASSES]))
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"it has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}.")
-    return labels[:, None] == classes, Labelling(classes=list(map(str, classes)), multi_label=False)
+    return labels[:, None] == classes, Labelling(
+        classes=list(map(str, classes)), task_name=CLASSIFICATION.name
+    )

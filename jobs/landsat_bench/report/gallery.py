@@ -12,7 +12,6 @@ from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.labels import label_matrix
 from landsat_bench.domain.pictures import true_colour
 from landsat_bench.formats.manifest import Manifest
-from landsat_bench.probes.metrics import predicted
 from landsat_bench.readers.chips import model_inputs
 from landsat_bench.readers.predictions import Predictions
 from landsat_bench.storage.store import Store
@@ -54,10 +53,8 @@ def examples(chips: pd.DataFrame, classes: list[str]) -> dict[str, list[str]]:
 
 def mistakes(predictions: Predictions) -> list[dict[str, Any]]:
     classes = list(predictions.classes)
-    claimed = predicted(predictions.scores, multi_label=predictions.multi_label)
-    wrong = (
-        claimed != predictions.truth if predictions.multi_label else claimed & ~predictions.truth
-    )
+    claimed = predictions.task.decide(predictions.scores)
+    wrong = predictions.task.wrong(predictions.truth, claimed)
     confidence = np.where(wrong, np.where(claimed, predictions.scores, 1 - predictions.scores), -1)
     found = []
     for row in np.argsort(-confidence.max(axis=1), kind="stable")[
@@ -77,8 +74,8 @@ def mistakes(predictions: Predictions) -> list[dict[str, Any]]:
 
 def confusion(predictions: Predictions) -> np.typing.NDArray[np.int64] | None:
     """True classes down, predicted across."""
-    if predictions.multi_label or predictions.truth.shape[1] > CLASSES_SHOWN:
+    if "matrix" not in predictions.task.panels or predictions.truth.shape[1] > CLASSES_SHOWN:
         return None
     return np.asarray(
-        predictions.truth.T.astype(np.int64) @ predicted(predictions.scores, multi_label=False)
+        predictions.truth.T.astype(np.int64) @ predictions.task.decide(predictions.scores)
     )

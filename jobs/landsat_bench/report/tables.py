@@ -56,7 +56,7 @@ def _datasets(findings: Findings) -> Table:
                 "m/px": PIXEL_METRES,
                 "Size": f"{chips['height'].median():.0f} x {chips['width'].median():.0f}",
                 "Classes": len(dataset.labelling.classes),
-                "Multi-label": dataset.labelling.multi_label,
+                "Multi-label": not dataset.labelling.task.is_exclusive,
                 "Multi-temporal": not chips["location"].is_unique,
             }
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from landsat_bench.domain.tasks import MULTI_LABEL
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import from_boxes
@@ -98,7 +99,7 @@ def read(source: Source, splits: "pd.Series[str]", *, published: bool) -> Draft:
     days = frame["day"].to_numpy().astype("datetime64[D]")
     frame = frame.assign(start=days, end=days, split=frame["id"].map(splits))
     same_as = "bigearthnet-l" if is_official(splits, frame["id"], SPLITS_KEY) else None
-    return Draft(frame, multi_label=True, classes=list(CLASSES), same_as=same_as)
+    return Draft(frame, task=MULTI_LABEL, classes=list(CLASSES), same_as=same_as)
 
 
 def _patch(path: PurePosixPath, content: bytes) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
+from landsat_bench.domain.tasks import CLASSIFICATION
 from landsat_bench.prepare.draft import Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import authors_table, from_boxes, raster_box
@@ -59,4 +60,4 @@ def read(source: Source, splits: "pd.Series[str]", *, published: bool) -> Draft:
     frame["labels"] = frame["id"].str.rpartition("_")[0]
     frame = frame.assign(start=FIRST_DAY, end=LAST_DAY, split=frame["id"].map(splits))
     same_as = "eurosat-l" if is_official(splits, frame["id"], SPLITS_KEY) else None
-    return Draft(frame, multi_label=False, classes=CLASSES, same_as=same_as, notes=notes)
+    return Draft(frame, task=CLASSIFICATION, classes=CLASSES, same_as=same_as, notes=notes)

@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 
 from landsat_bench.domain.labels import SPLITS
+from landsat_bench.domain.tasks import MULTI_LABEL
 from landsat_bench.errors import InputError
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft
 from landsat_bench.prepare.sources.archive import Download, Source
@@ -73,7 +74,7 @@ def read(source: Source, splits: None, *, published: bool) -> Draft:
     official = is_official(listed, frame["location"], SPLITS_KEY)
     return Draft(
         frame,
-        multi_label=True,
+        task=MULTI_LABEL,
         classes=CLASSES,
         same_as="lc100-l" if official else None,
         notes=notes,

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import chain
 
 from landsat_bench.domain.class_names import (
+    MOST_CLASSES,
     LabelError,
     classes_of,
     clean,
     refuse_continuous,
     refuse_joined,
 )
-from landsat_bench.domain.labels import MOST_CLASSES
 
 FLAG = r"([01](\.0*)?|true|false)"
 FLAGS = re.compile(rf"[\[({{]?\s*{FLAG}([\s,;|]+{FLAG})+\s*[\])}}]?", re.IGNORECASE)
@@ -20,41 +20,60 @@ SEPARATE = "Separate the labels with `;`"
 RENAME = "Name the column `labels`"
 
 
-def read_labels(cells: Sequence[str], *, multi_label: bool) -> dict[str, list[str] | None]:
-    """Each distinct cell's classes, or None for `nan` and its like. Errors name a cell."""
-    if multi_label:
-        _refuse_flags(cells)
-    else:
-        refuse_continuous(cells[: 2 * MOST_CLASSES])  # Before millions of them are cleaned.
-        _refuse_lists(cells)
-    names = {cell: _names(cell) if multi_label else [clean(cell)] for cell in cells}
-    if multi_label and all(len(own) < 2 for own in names.values()):
+# Each distinct cell's classes, or None for `nan` and its like.
+Meanings = dict[str, list[str] | None]
+
+
+def read_one_label(cells: Sequence[str]) -> Meanings:
+    """For a `label` column. Errors name a cell."""
+    refuse_continuous(cells[: 2 * MOST_CLASSES])  # Before millions of them are cleaned.
+    _refuse_lists(cells)
+    names = {cell: [clean(cell)] for cell in cells}
+    return _meanings(names, f"{RENAME} and separate them with `;`, or rename it")
+
+
+def read_several_labels(cells: Sequence[str]) -> Meanings:
+    """For a `labels` column. Errors name a cell."""
+    _refuse_flags(cells)
+    names = {cell: split_names(cell) for cell in cells}
+    if all(len(own) < 2 for own in names.values()):
         for cell in cells:
             if re.search("[,|]", cell) and not _is_list(cell):
                 raise LabelError(cell, f"looks like a list. {SEPARATE}")
+    return _meanings(names, SEPARATE)
+
+
+def _meanings(names: dict[str, list[str]], fix_for_joined: str) -> Meanings:
     try:
         classes = classes_of(dict.fromkeys(chain(*names.values())))
         # A list's own quotes say where each name ends.
-        unquoted = {name for cell in cells if not _is_list(cell) for name in names[cell]}
-        fix = SEPARATE if multi_label else f"{RENAME} and separate them with `;`, or rename it"
-        refuse_joined(sorted(unquoted), classes, fix)
+        unquoted = {name for cell, own in names.items() if not _is_list(cell) for name in own}
+        refuse_joined(sorted(unquoted), classes, fix_for_joined)
     except LabelError as error:
-        cell = next(cell for cell in cells if error.name in names[cell])
+        cell = next(cell for cell, own in names.items() if error.name in own)
         which = f"has {error.name!r}, which " if len(names[cell]) > 1 else ""
         raise LabelError(cell, which + error.problem) from None
 
-    found: dict[str, list[str] | None] = {}
+    found: Meanings = {}
     for cell, own in names.items():
         meant = [classes[name] for name in own]
         found[cell] = meant if all(meant) else None
     return found
 
 
+def join_names(names: Sequence[str]) -> str:
+    """The cell that `split_names` reads as these names."""
+    cell = ";".join(names)
+    if _is_list(cell) or any(";" in name for name in names):
+        return json.dumps(list(names), ensure_ascii=False)
+    return cell
+
+
 def _is_list(cell: str) -> bool:
     return cell.startswith("[") and cell.endswith("]")
 
 
-def _names(cell: str) -> list[str]:
+def split_names(cell: str) -> list[str]:
     parts: list[object] = list(cell.split(";"))
     # GDAL and pandas write a list into a text field as JSON, or nearly.
     if _is_list(cell):

@@ -1,4 +1,4 @@
-"""A task: what is scored in each split, and how features become the probes' inputs."""
+"""A problem: what is scored in each split, and how features become the probes' inputs."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from landsat_bench.config.schema import Evaluation
 from landsat_bench.domain.arrays import Floats, Hashes, Matrix, Truth
 from landsat_bench.domain.labels import Labelling, label_matrix, scored_rows
 from landsat_bench.domain.protocols import Probe, scored_splits
+from landsat_bench.domain.tasks import Task
 from landsat_bench.probes.fit import Fitted, Labelled, fit_probe
 from landsat_bench.probes.metrics import Metrics
 
@@ -30,7 +31,7 @@ ROUNDING = {"float32": 1e-7, "float64": 1e-13}
 
 
 @dataclass(frozen=True)
-class Task:
+class Problem:
     """`units` has a row for each thing scored, with its id, location, split, lon and lat."""
 
     units: pd.DataFrame
@@ -44,7 +45,7 @@ class Task:
     @classmethod
     def from_manifest(
         cls, samples: pa.Table, labelling: Labelling, evaluation: Evaluation
-    ) -> "Task":
+    ) -> "Problem":
         table = scored_rows(samples, labelling).to_pandas()
         averaged = labelling.mode == "time-series"
         if averaged:
@@ -60,6 +61,10 @@ class Task:
             truth, classes = truth[:, is_used], np.array(labelling.classes)[is_used].tolist()
             labelling = labelling.model_copy(update={"classes": classes})
         return cls(units, truth, labelling, evaluation, table["content"].to_numpy(), starts)
+
+    @property
+    def task(self) -> Task:
+        return self.labelling.task
 
     def rows(self, split: str) -> slice:
         """A slice, so that a split's features are a view and not a copy."""
@@ -79,26 +84,24 @@ class Task:
     def metrics(self, scores: Floats) -> Metrics:
         test = self.rows("test")
         locations = pd.factorize(self.units["location"][test])[0]
-        return Metrics(
-            self.truth[test], scores, multi_label=self.labelling.multi_label, locations=locations
-        )
+        return Metrics(self.truth[test], scores, self.task, locations)
 
 
 class Inputs:
-    """One method's features for a task. It takes them over, and changes them in place to save memory."""
+    """One method's features for a problem. It takes them over, and changes them in place to save memory."""
 
-    def __init__(self, task: Task, features: Matrix, *, standardise: bool) -> None:
-        self.task, self.features = task, features
-        train = features[task.rows("train")]
+    def __init__(self, problem: Problem, features: Matrix, *, standardise: bool) -> None:
+        self.problem, self.features = problem, features
+        train = features[problem.rows("train")]
         mean = train.mean(axis=0, dtype=np.float64)
         blocks = np.array_split(train, len(train) // 4096 + 1)
         std = np.sqrt(sum(((block - mean) ** 2).sum(axis=0) for block in blocks) / len(train))
         # scikit-learn's StandardScaler leaves a constant feature unscaled too.
         constant = std <= ROUNDING[features.dtype.name] * np.abs(mean)
         self.collapsed = is_collapsed(train)
-        standardise |= task.evaluation.protocol == "tuned"
+        standardise |= problem.evaluation.protocol == "tuned"
         # Centring changes neither probe's answer and keeps float32 accurate, but SAG would take another path.
-        if standardise or task.evaluation.solver != "sag":
+        if standardise or problem.evaluation.solver != "sag":
             self._shift = mean
         else:
             self._shift = np.zeros_like(mean)
@@ -111,19 +114,17 @@ class Inputs:
         return features
 
     def fit(self, probe: Probe) -> Fitted:
-        task = self.task
-        val = self._part("val") if task.evaluation.protocol == "tuned" else None
-        return fit_probe(
-            probe, self._part("train"), val, task.evaluation, multi_label=task.labelling.multi_label
-        )
+        problem = self.problem
+        val = self._part("val") if problem.evaluation.protocol == "tuned" else None
+        return fit_probe(probe, self._part("train"), val, problem.evaluation, problem.task)
 
     @property
     def test(self) -> Matrix:
-        return self.features[self.task.rows("test")]
+        return self.features[self.problem.rows("test")]
 
     def _part(self, split: str) -> Labelled:
-        rows = self.task.rows(split)
-        return Labelled(self.features[rows], self.task.truth[rows])
+        rows = self.problem.rows(split)
+        return Labelled(self.features[rows], self.problem.truth[rows])
 
 
 def is_collapsed(features: Matrix) -> bool:
