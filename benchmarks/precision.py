@@ -7,7 +7,6 @@ import sys
 
 import landsat_bench
 from common import DATA, scratch, show
-from landsat_bench.report.findings import headline_rows
 
 
 def main(precision: str, backbones: list[str]) -> None:
@@ -24,7 +23,7 @@ def main(precision: str, backbones: list[str]) -> None:
             "backbones": backbones,
         }
         exact, rounded = (
-            headline_rows(landsat_bench.run(config | {"precision": choice}))
+            landsat_bench.run(config | {"precision": choice}).query("headline")
             for choice in ("float32", precision)
         )
     rows = exact[["dataset", "backbone", "probe"]].assign(change=rounded["value"] - exact["value"])

@@ -8,7 +8,6 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,6 @@ from common import (
 from landsat_bench.acquire.choose import Choice
 from landsat_bench.acquire.step import batches, missing_packs, open_catalog
 from landsat_bench.acquire.trial import Targets
-from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.formats.packs import Chip
 from landsat_bench.formats.plan import open_plan
 
@@ -147,28 +145,6 @@ def reduce_memory(url: str) -> None:
         )
 
 
-def report_size(url: str) -> None:
-    """The whole table's shape, with curves. Noise is the worst case for the pictures."""
-    with scratch() as folder:
-        datasets = [
-            eurosat(folder) | {"limit": 300},
-            dense(folder, 2000),
-            lc100(folder) | {"limit": 60},
-        ]
-        rows = [
-            {"name": f"bands-{n}", "base": "zonal-stats", "bands": bands}
-            for n, bands in zip(range(10), combinations(SR_BANDS, 3), strict=False)
-        ]
-        timed(
-            *CLI,
-            "run",
-            write_config(folder, url, {}, datasets=datasets, backbones=rows, label_efficiency=True),
-            "--out",
-            folder,
-        )
-        print(f"report.html: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB", flush=True)
-
-
 async def mostly_wins(scene: Any, targets: Targets) -> list[Chip | str]:
     """Reads nothing. One sample in five fails each try."""
     return [Chip({}) if RANDOM.random() > 0.2 else "fill" for _ in targets.lon]
@@ -244,7 +220,6 @@ OTHERS = {
     "planning": planning,
     "network": network,
     "reduce-memory": reduce_memory,
-    "report-size": report_size,
     "lc100-searches": lc100_searches,
 }
 

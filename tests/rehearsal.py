@@ -14,7 +14,7 @@ import torch
 import yaml
 
 import landsat_bench
-from support import ROOT, assert_illinois_scores, illinois, program, write_config
+from support import ROOT, assert_illinois_scores, illinois, own_figures, program, write_config
 
 CHART = ROOT / "charts/landsat-bench"
 
@@ -163,7 +163,7 @@ def rehearse_illinois(workflow, data, s3, serve, cli, folder):
     results, table = landsat_bench.load_results(s3), workflow.table
     assert_illinois_scores(data, results, backbones[:2])
     pd.testing.assert_frame_equal(
-        results[results["backbone"] != "resnet18-imagenet"].reset_index(drop=True), local
+        own_figures(results[results["backbone"] != "resnet18-imagenet"]), own_figures(local)
     )
 
     assert workflow.submit(**parameters), workflow.pods
@@ -177,6 +177,7 @@ def rehearse_illinois(workflow, data, s3, serve, cli, folder):
         ("reduce", 1),
     ]
     assert re.search(r"\| broken +\| failed", workflow.table)
+    assert re.search(r"Failed: broken on single: .*Backbone 'broken'", workflow.table)
     assert_illinois_scores(data, landsat_bench.load_results(s3), backbones[:2])
 
 
@@ -185,7 +186,9 @@ def rehearse_the_kind_demo(workflow, archive_url, s3):
     parameters = {"store": s3, "config": f"{archive_url}/bench.yaml"}
     assert workflow.submit(**parameters), workflow.pods
     for backbone in ("zonal-stats", "resnet18-imagenet"):
-        assert re.search(rf"^\| {backbone} +(\| [0-9.]+ +){{4}}\|$", workflow.table, re.MULTILINE)
+        assert re.search(
+            rf"^\| {backbone} +(\| [0-9.]+[★≈↓]* +){{4}}\|$", workflow.table, re.MULTILINE
+        )
     arguments = one(workflow.objects, "CronWorkflow")["spec"]["workflowSpec"]["arguments"][
         "parameters"
     ]

@@ -26,6 +26,7 @@ from landsat_bench.prepare.manifests import ensure_manifest
 from landsat_bench.prepare.step import prepare
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.readers.chips import native_chips
+from landsat_bench.reduce.standings import STANDING_COLUMNS
 from landsat_bench.storage import parquet
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
@@ -260,3 +261,38 @@ def samples_for(dataset, tmp_path, **fields):
     config = load_config(str(write_config(tmp_path, datasets=[dataset], **fields)))
     store = open_store(config.store, create=True)
     return parquet.load_table(store, stored_samples(store, config.datasets[0], config)).to_pandas()
+
+
+def own_figures(results):
+    """Without the columns that say how a row stands among the others."""
+    return results.drop(columns=STANDING_COLUMNS).reset_index(drop=True)
+
+
+def read_csv(path):
+    """With names as text, and without the quote that keeps a spreadsheet from running one."""
+    table = pd.read_csv(path, dtype={"id": str, "class": str})
+    return table.map(lambda cell: cell.removeprefix("'") if isinstance(cell, str) else cell)
+
+
+@contextmanager
+def opened(report, width=1366):
+    """A report in an offline browser. It may neither fail nor ask for anything."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium", "google-chrome"))
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+        problems, asked = [], []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(report.as_uri())
+        yield page
+        assert (page.title(), problems, asked) == ("Landsat-Bench results", [], [page.url])
+
+
+def cells(page, table):
+    """The text of a table's body."""
+    return page.locator(table).evaluate(
+        "table => [...table.tBodies[0].rows].map(row => [...row.cells].map(cell => cell.textContent))"
+    )

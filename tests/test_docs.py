@@ -76,7 +76,7 @@ def test_the_demo_says_that_it_is_simulated(tmp_path):
         check=True,
     )
     assert "SIMULATED" in done.stdout
-    assert re.search(r"resnet18-imagenet +(\| [0-9.]+ +){4}", done.stdout)
+    assert re.search(r"resnet18-imagenet +(\| [0-9.]+\S* +){4}", done.stdout)
     assert "\x1b" not in done.stderr
     assert (tmp_path / "demo/report.html").stat().st_size < 1e6
 

@@ -9,8 +9,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import landsat_bench
-from landsat_bench.domain.tasks import CLASSIFICATION
-from landsat_bench.readers.predictions import Predictions
 from landsat_bench.readers.runs import find_dataset
 from landsat_bench.storage.objects import open_store
 from support import cover, demo_config, mixed, samples_for
@@ -125,22 +123,6 @@ def test_a_limit_is_seeded_and_keeps_every_split(limit, archive, tmp_path):
     first, second = (samples_for(cover(archive, limit=limit), tmp_path / name) for name in "ab")
     assert first["id"].equals(second["id"])
     assert (len(first), first["split"].nunique()) == (limit, 3)
-
-
-def test_a_paired_test_sees_a_gain_that_overlapping_intervals_hide():
-    units = pd.DataFrame({"id": range(1000), "location": range(1000)})
-    truth = np.tile([True, False], (1000, 1))
-    better, worse = (
-        Predictions(
-            units, truth, np.c_[units["id"] < right, units["id"] >= right] * 1.0, CLASSIFICATION
-        )
-        for right in (715, 700)
-    )
-    test = better.against(worse, 0)
-    assert test["difference"] == pytest.approx(0.015)
-    assert (test["ci_low"], test["ci_high"]) == pytest.approx((0.008, 0.023), abs=0.0015)
-    assert test["p_value"] < 0.01
-    assert better.against(better, 0)["p_value"] == 1
 
 
 def test_compare_reads_the_kept_predictions(archive, cli, tmp_path):

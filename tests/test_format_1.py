@@ -143,9 +143,12 @@ def test_runs_on_it_fetch_and_embed_nothing_and_keep_its_drift(project, remote, 
     assert before.items() <= listing(store).items()
     old = [name for name, kind in listed_runs(cli, store) if name.startswith("format-1")][2]
     unchanged = "backbone != 'location-only' or probe == 'knn'"
-    pd.testing.assert_frame_equal(
-        landsat_bench.load_results(store, edition="paper").drop(columns="overlap").query(unchanged),
-        landsat_bench.load_results(store, run=old).query(unchanged),
+    # The intervals now resample squares of ground.
+    then = landsat_bench.load_results(store, run=old).drop(columns=["ci_low", "ci_high"])
+    now = landsat_bench.load_results(store, edition="paper")
+    pd.testing.assert_frame_equal(now[then.columns].query(unchanged), then.query(unchanged))
+    assert (
+        now.dropna(subset="input_size")[["parameters", "flops"]].gt(0).all(axis=None, skipna=False)
     )
 
     # With the old plans and runs gone, the adopted chips and embeddings are still found.

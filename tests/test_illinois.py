@@ -13,7 +13,15 @@ from rasterio.windows import Window
 
 import landsat_bench
 from servers import free_ports, wait_for
-from support import assert_illinois_scores, illinois, listing, program, write_config, write_items
+from support import (
+    assert_illinois_scores,
+    illinois,
+    listing,
+    own_figures,
+    program,
+    write_config,
+    write_items,
+)
 
 BACKBONES = ["zonal-stats", "resnet18-imagenet"]
 
@@ -71,8 +79,8 @@ def test_s3_and_a_real_stac_api_give_the_same_results(data, job, s3, serve, tmp_
             )
         finally:
             api.kill()
-    local = job[1][job[1]["backbone"] != "resnet18-imagenet"].reset_index(drop=True)
-    pd.testing.assert_frame_equal(results, local)
+    local = job[1][job[1]["backbone"] != "resnet18-imagenet"]
+    pd.testing.assert_frame_equal(own_figures(results), own_figures(local))
     assert not files.repeated_ranges()
 
 

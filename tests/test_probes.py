@@ -15,7 +15,7 @@ from landsat_bench.domain.protocols import TUNED_C, TUNED_K
 from landsat_bench.domain.tasks import CLASSIFICATION, MULTI_LABEL
 from landsat_bench.probes import knn
 from landsat_bench.probes.fit import Labelled, fit_probe
-from landsat_bench.probes.metrics import Metrics, interval
+from landsat_bench.probes.metrics import Metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KINDS = ["plain", "duplicates", "nearly constant", "wide", "uneven", "separable", "few features"]
@@ -167,24 +167,6 @@ def test_metrics_plain_and_weighted(seed, multi_label):
     np.testing.assert_allclose(
         metrics.per_class()["ap"], oracle.average_precision_score(truth, values, average=None)
     )
-
-
-def test_intervals_resample_locations():
-    right = np.arange(400) < 300
-    truth, values = np.c_[right, ~right], np.tile([1.0, 0], (400, 1))
-
-    def width(repeats, locations):
-        metrics = Metrics(
-            truth.repeat(repeats, 0),
-            values.repeat(repeats, 0),
-            CLASSIFICATION,
-            locations,
-        )
-        return np.ptp(interval(metrics.resample(["oa"], 4000, 0)))
-
-    assert width(1, None) == pytest.approx(2 * 1.96 * (0.75 * 0.25 / 400) ** 0.5, rel=0.07)
-    assert width(9, np.arange(400).repeat(9)) == pytest.approx(width(1, None))
-    assert width(9, None) == pytest.approx(width(1, None) / 3, rel=0.1)
 
 
 def score(cli, folder, *options, code=0, **arrays):

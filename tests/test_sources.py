@@ -216,7 +216,9 @@ def test_lc100_and_its_no_image_baselines(data, tmp_path):
     inputs = Inputs(problem, problem.on_the_sphere(), standardise=False)
     probes = (fit_prior(problem.truth[problem.rows("train")]), inputs.fit("knn"))
     assert [
-        round(100 * problem.metrics(probe.predict(inputs.test)).values(["map_micro"])[0], 1)
+        round(
+            100 * problem.held_out.metrics(probe.predict(inputs.test)).values(["map_micro"])[0], 1
+        )
         for probe in probes
     ] == [71.1, 90.6]
 

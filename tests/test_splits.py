@@ -153,7 +153,7 @@ def test_allowed_overlap_is_marked_in_every_result_on_every_run(archive, cli, ca
         ).out
         assert "overlap a train chip" in caplog.text
         assert printed.count("¶") > 6
-        for path in out.glob("*.csv"):
+        for path in set(out.glob("*.csv")) - {out / "missing.csv", out / "suspect-labels.csv"}:
             assert (pd.read_csv(path)["overlap"] > 0.9).all(), path
         for name in ("report.html", "results.md", "tables/table2.tex", "tables/table3.tex"):
             assert "overlap" in (out / name).read_text()

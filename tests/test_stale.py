@@ -450,6 +450,7 @@ STEPS = {"samples", "chips", "embeddings", "predictions", "scores", "curves"}
         ("newton", {"predictions": 2, "curves": 1}),
         ("sag", {}),
         ("metrics", {"scores": 5, "curves": 2}),
+        ("intervals", {"scores": 5}),
         ("curves", {"curves": 2}),
     ],
 )
@@ -457,7 +458,7 @@ def test_a_raised_revision_makes_again_only_what_it_touches(algorithm, remade, l
     """The algorithm gives what it gave, so nothing after it is made again either."""
     config = json.loads(local.read_text()) | {"label_efficiency": True, "label_seeds": 1}
     config = write_config(local.parent, **config)
-    monkeypatch.setattr(render, "render", lambda findings: {"results.md": b""})
+    monkeypatch.setattr(render, "render", lambda *_: {"results.md": b""})
     run = partial(run_job, load_config(str(config)), date.today())
     run()
     monkeypatch.setitem(identity.REVISIONS, algorithm, 99)

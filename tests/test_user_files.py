@@ -83,7 +83,9 @@ def test_a_folder_holds_just_this_commands_files_beside_the_users(commands, loca
         (out / name).write_bytes(content)
     config = changed(local, label_efficiency=True, label_seeds=1)
     cli(*commands["run"], out)
-    assert visible(out) - own.keys() == set(report_files(load_config(str(config)), 1))
+    # Zonal stats have no FLOPs to plot.
+    expected = {name for name in report_files(load_config(str(config)), 1) if "flops" not in name}
+    assert visible(out) - own.keys() == expected
     cli(*commands["export"], out)
     cli(*commands["score"], out)
     points(tmp_path, 20)

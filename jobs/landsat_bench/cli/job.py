@@ -10,6 +10,7 @@ from landsat_bench.cli.options import (
     AsOf,
     ConfigFile,
     Copy,
+    Headline,
     Names,
     Out,
     Override,
@@ -109,13 +110,14 @@ def score(
     ] = False,
     bootstrap: Annotated[int, Option(help="Draws for the intervals.")] = 1000,
     seed: int = 0,
+    metric: Headline = None,
 ) -> None:
     """Fit the probes on finished features."""
     from landsat_bench.config.file import validate
     from landsat_bench.config.schema import Evaluation
     from landsat_bench.reduce.npz import score_file
     from landsat_bench.report.folder import SCORE_FILES, results_folder
-    from landsat_bench.report.text import results_files
+    from landsat_bench.report.result_files import results_files
 
     options = {
         "protocol": protocol,
@@ -123,10 +125,11 @@ def score(
         "solver": solver,
         "bootstrap": bootstrap,
         "seed": seed,
+        "metric": metric,
     }
     evaluation = validate(Evaluation, options, "options")
     folder = results_folder(out, SCORE_FILES)
-    contents = results_files(*score_file(file, evaluation, standardise=standardise))
+    contents = results_files(score_file(file, evaluation, standardise=standardise))
     folder.write(contents.items())
     print(contents["results.md"].decode())
 
@@ -140,7 +143,8 @@ def compare(
     run: Annotated[
         str | None, Option(metavar="NAME", help="An earlier run, as `status` lists it.")
     ] = None,
-    seed: int = 0,
+    seed: Annotated[int | None, Option(help="For the draws. Default: the run's.")] = None,
+    metric: Headline = None,
 ) -> None:
     """Test whether one backbone beats another, in a config's or a store's latest run."""
     from landsat_bench.config.file import load_config, validate
@@ -148,17 +152,35 @@ def compare(
     from landsat_bench.manage.compare import compare as paired_tests
     from landsat_bench.manage.compare import notes_of, run_to_compare
     from landsat_bench.readers.runs import named_run
-    from landsat_bench.report.text import comparison
+    from landsat_bench.report.result_files import comparison
 
-    validate(Evaluation, {"seed": seed}, "options")
+    validate(Evaluation, {"seed": seed or 0, "metric": metric}, "options")
     store = store_of(target)
-    if run:
-        found = named_run(store, run, edition)
-    else:
-        config = load_config(target) if is_config(target) else None
-        found = run_to_compare(store, config, (first, second), edition)
+    config = load_config(target) if is_config(target) else None
+    found = (
+        named_run(store, run, edition)
+        if run
+        else run_to_compare(store, config, (first, second), edition)
+    )
     log.info("Run %s, edition %s", found.name, found.edition)
-    print(comparison(paired_tests(store, found, first, second, seed), notes_of(store, found)))
+    metric = metric or (config.metric if config else found.config.get("metric"))
+    tests = paired_tests(store, found, first, second, metric, seed)
+    print(comparison(tests, notes_of(store, found)))
+
+
+@app.command()
+def merge(
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Folders that `run --out` wrote.")
+    ],
+    out: Out,
+    metric: Headline = None,
+) -> None:
+    """Join several runs on the same data into one leaderboard, with paired tests."""
+    from landsat_bench.manage.merge import merge as join
+
+    print(join(folders, out, metric)["results.md"].decode())
+    print(f"Report: {out}/report.html")
 
 
 @app.command()

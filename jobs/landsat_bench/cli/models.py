@@ -19,19 +19,20 @@ def backbones() -> None:
     """List the built-in backbones and their preprocessing."""
     import pandas as pd
 
-    from landsat_bench.domain.backbones import BUILT_IN, PRETRAINING_SCALINGS, SCALINGS, Scaling
+    from landsat_bench.domain.backbones import (
+        BUILT_IN,
+        PRETRAINING_SCALINGS,
+        scaling_name,
+    )
     from landsat_bench.report.text import markdown
-
-    def named(scaling: Scaling | None) -> str:
-        return next((name for name, known in SCALINGS.items() if known == scaling), "its own")
 
     rows = [("zonal-stats", "all", "none", "none", "native", "none")]
     rows += [
         (
             name,
             f"{model.bands[0]} to {model.bands[-1]}",
-            named(model.scaling),
-            named(PRETRAINING_SCALINGS.get(name, model.scaling)),
+            scaling_name(model.scaling),
+            scaling_name(PRETRAINING_SCALINGS.get(name, model.scaling)),
             f"{model.input_size} px",
             model.pooling,
         )

@@ -22,6 +22,9 @@ AsOf = Annotated[
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 Copy = Annotated[Path | None, Option(metavar="DIR", help="Also copy the results to this folder.")]
+Headline = Annotated[
+    str | None, Option("--metric", metavar="NAME", help="The headline metric, such as f1_macro.")
+]
 Override = Annotated[str, Option(help="In place of the config's.", show_default=False)]
 Names = Annotated[
     str,

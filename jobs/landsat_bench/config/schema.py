@@ -1,7 +1,8 @@
 """The typed configuration. docs/config.md describes every key."""
 
+import copy
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -26,7 +27,8 @@ from landsat_bench.domain.backbones import (
 from landsat_bench.domain.bands import ALL_BANDS, SR_BANDS
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.labels import LARGEST_CHIP, Mode
-from landsat_bench.domain.protocols import Probe, Protocol, Solver
+from landsat_bench.domain.protocols import USUAL_DRAWS, Probe, Protocol, Solver
+from landsat_bench.domain.tasks import METRICS
 from landsat_bench.errors import did_you_mean
 from landsat_bench.storage.network import redact
 
@@ -170,6 +172,7 @@ class BackboneConfig(Section):
     torchgeo: str | None = None
     factory: str | None = Field(default=None, pattern=r"^.+:[\w.]+$")
     weights: str | None = None
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-fA-F]{64}$")
     bands: tuple[str, ...] | None = Field(default=None, min_length=1)
     scaling: str | ScalingConfig | None = None
     input_size: int | None = Field(default=None, ge=1, le=2048)
@@ -234,11 +237,14 @@ class Evaluation(Section):
     probes: Annotated[list[Probe], Listed] = Field(default=["knn", "linear"], min_length=1)
     solver: Solver = "newton"
     seed: int = Field(default=0, ge=0, le=2**32 - 1)
-    bootstrap: int = Field(default=1000, ge=0, le=100_000)
+    bootstrap: int = Field(default=USUAL_DRAWS, ge=0, le=100_000)
+    metric: str | None = None
 
     @model_validator(mode="after")
-    def _each_probe_once(self) -> Self:
+    def _known_choices(self) -> Self:
         _refuse_repeats("probes", self.probes)
+        if self.metric is not None and self.metric not in METRICS:
+            raise ValueError(f"unknown metric {self.metric!r}. Choose from: {', '.join(METRICS)}.")
         return self
 
 
@@ -279,19 +285,23 @@ class Config(Evaluation):
         return self
 
     def with_locations(self, change: Callable[[str], str]) -> Self:
-        """A copy with `change` applied to every path and URL."""
-        fields = self.model_dump()
-        places = [(fields, "store")]
-        if self.catalog.is_file:
-            places.append((fields["catalog"], "url"))
-        places += [
-            (entry, key) for entry in fields["datasets"] for key in ("samples", "source", "splits")
-        ]
-        places += [(entry, "weights") for entry in fields["backbones"]]
-        for section, key in places:
-            section[key] = section[key] and change(section[key])
-        for entry in fields["backbones"]:
-            module, _, function = (entry["factory"] or "").rpartition(":")
-            if module.endswith(".py"):
-                entry["factory"] = f"{change(module)}:{function}"
-        return self.model_validate(fields)
+        return self.model_validate(change_locations(self.model_dump(), change))
+
+
+def change_locations(config: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """A copy of a config's fields, with `change` applied to every path and URL."""
+    fields = copy.deepcopy(dict(config))
+    places = [(fields, "store")]
+    if CatalogConfig.model_construct(**fields["catalog"]).is_file:
+        places.append((fields["catalog"], "url"))
+    places += [
+        (entry, key) for entry in fields["datasets"] for key in ("samples", "source", "splits")
+    ]
+    places += [(entry, "weights") for entry in fields["backbones"]]
+    for section, key in places:
+        section[key] = section[key] and change(section[key])
+    for entry in fields["backbones"]:
+        module, _, function = (entry["factory"] or "").rpartition(":")
+        if module.endswith(".py"):
+            entry["factory"] = f"{change(module)}:{function}"
+    return fields

@@ -32,6 +32,10 @@ SCALINGS: dict[str, Scaling | None] = {
 FETCH_FAULT = ("unavailable", "is_refused")
 
 
+def scaling_name(scaling: Scaling | None) -> str:
+    return next((name for name, known in SCALINGS.items() if known == scaling), "custom")
+
+
 class Backbone(Record):
     """A model and its preprocessing, with nothing left to defaults."""
 
@@ -49,6 +53,8 @@ class Backbone(Record):
     # Where the weights and the factory's code come from, and their copies in the store.
     weights: str | None = None
     weights_sha256: str | None = None
+    # What the config demands of them. `weights_sha256` is what a built-in's download must have.
+    sha256: str | None = None
     weights_object: str | None = None
     code_object: str | None = None
     code_sha256: str | None = None
@@ -71,7 +77,7 @@ class Backbone(Record):
     @property
     def is_published(self) -> bool:
         """Whether this is a row of the paper's Table 2, unchanged."""
-        fetched = {"weights_object", *FETCH_FAULT}
+        fetched = {"weights_object", "sha256", *FETCH_FAULT}
         return self.name in PAPER_BACKBONES and (
             self.model_dump(exclude=fetched) == BUILT_IN[self.name].model_dump(exclude=fetched)
         )

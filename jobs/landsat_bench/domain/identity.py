@@ -24,14 +24,17 @@ REVISIONS = {
     "manifest": 3,  # What is counted, and the band statistics.
     "zonal": 1,
     "network": 1,  # Loading, preprocessing and pooling.
+    "size": 1,  # Counting parameters and operations.
     "inputs": 1,  # From features to the probes' inputs, and the baselines.
     "knn": 1,
     "newton": 1,
     "sag": 1,
     "metrics": 1,
-    "curves": 1,
+    "intervals": 1,  # The squares, the draws and what is made of them.
+    "inspection": 1,  # The plane, the neighbours of mistakes, and suspect labels.
+    "curves": 2,
     "drift": 1,
-    "report": 2,
+    "report": 3,
 }
 
 

@@ -67,6 +67,8 @@ class Task:
     # The classes that some scores claim, and where that is a mistake.
     decide: Callable[[Matrix], Truth]
     wrong: Callable[[Truth, Truth], Truth]
+    # How sure the scores are of a sample's whole answer.
+    confidence: Callable[[Matrix], Matrix]
     # The labels as PyTorch wants them, and the groups that a subset keeps in proportion.
     targets: Callable[[Truth], NDArray[Any]]
     strata: Callable[[Truth], NDArray[Any]]
@@ -97,6 +99,7 @@ CLASSIFICATION = Task(
     is_exclusive=True,
     decide=_first_highest,
     wrong=lambda truth, claimed: claimed & ~truth,
+    confidence=lambda scores: scores.max(axis=1),
     targets=lambda truth: truth.argmax(axis=1),
     strata=lambda truth: truth.argmax(axis=1),
     metrics=("oa", *_RANKED_AND_MACRO),
@@ -114,6 +117,7 @@ MULTI_LABEL = Task(
     is_exclusive=False,
     decide=lambda scores: scores > 0.5,
     wrong=lambda truth, claimed: claimed != truth,
+    confidence=lambda scores: np.maximum(scores, 1 - scores).min(axis=1),
     targets=lambda truth: truth.astype(np.int64),
     strata=lambda truth: np.zeros(len(truth), int),
     metrics=("subset_accuracy", *_RANKED_AND_MACRO, "precision_micro", "recall_micro", "f1_micro"),

@@ -11,6 +11,7 @@ from landsat_bench.domain.backbones import Backbone
 from landsat_bench.domain.pixels import stacks
 from landsat_bench.embed.zonal import ZonalStats
 from landsat_bench.errors import InputError
+from landsat_bench.formats.embeddings import ModelSize
 from landsat_bench.progress import Advance
 from landsat_bench.storage.store import Store
 
@@ -26,6 +27,8 @@ class Encoder(Protocol):
     @property
     def ran(self) -> dict[str, str]:
         """What computed the features."""
+
+    def size(self) -> ModelSize: ...
 
 
 def make_encoder(backbone: Backbone, store: Store, config: Config, model: Any = None) -> Encoder:

@@ -27,7 +27,8 @@ def freeze(model: object, backbone: Backbone) -> tuple[nn.Module, Backbone]:
             behaviour = pool(frozen(images), backbone, len(images)).float().numpy().tobytes()
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
         raise InputError(
-            f"The model fails on images of shape {shape}: {error} Check `bands` and `input_size`."
+            f"The model fails on images of shape {shape}: {str(error).rstrip('.')}. Check `bands`"
+            " and `input_size`."
         ) from None
     code = ""
     with suppress(OSError, TypeError):  # A notebook's classes have no source file.

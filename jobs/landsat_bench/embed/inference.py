@@ -1,5 +1,6 @@
 """The inference loop, on whichever device there is."""
 
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.device import pick_device
 from landsat_bench.embed.preprocess import Preprocess, pool
 from landsat_bench.embed.rewrite import faster
+from landsat_bench.embed.size import measure
 from landsat_bench.errors import BenchError, InputError
+from landsat_bench.formats.embeddings import ModelSize
 from landsat_bench.progress import Advance, log
 
 # For 224 px. A CPU is fastest while a batch fits its cache; a GPU starts high and halves on demand.
@@ -20,6 +23,7 @@ BATCH_SIZES = {"cpu": 4, "mps": 64, "cuda": 512}
 # `auto` keeps half precision if it moves features by less than this share of their spread.
 HALF_PRECISION_ERROR = 0.01
 TRIAL_CHIPS = 32
+FAMILY_LIBRARIES = {"dofa": ["torchgeo"], "satlas": ["torchvision"], "prithvi": ["terratorch"]}
 
 
 def _exact_cudnn() -> Any:
@@ -37,6 +41,10 @@ class Network:
         self._preprocess = Preprocess(backbone.scaling, backbone.input_size).to(self._device)
         self._model: Any = model.eval().float().to(self._device)
         self._is_set_up = False
+        libraries = ("timm", *FAMILY_LIBRARIES.get(backbone.family, ()))
+        self._versions = {"torch": str(torch.__version__)} | {
+            name: version(name) for name in libraries
+        }
         self._layout = torch.contiguous_format
         self._dtype = (
             torch.float32 if config.precision == "auto" else getattr(torch, config.precision)
@@ -52,8 +60,15 @@ class Network:
         return {
             "device": device,
             "precision": str(self._dtype).removeprefix("torch."),
-            "torch": torch.__version__,
+            **self._versions,
         }
+
+    def size(self) -> ModelSize:
+        """Call it before the model is first rewritten."""
+        side = self._backbone.input_size
+        images = torch.zeros((2, len(self._backbone.bands), side, side), device=self._device)
+        with torch.no_grad():
+            return measure(self._model, images)
 
     def __call__(self, chips: Pixels, advance: Advance) -> Features:
         with torch.no_grad(), _exact_cudnn():
@@ -90,7 +105,7 @@ class Network:
                 raise
             raise InputError(
                 f"Backbone {self._backbone.name!r} fails on images of shape {tuple(images.shape)}:"
-                f" {error} Check `bands` and `input_size`."
+                f" {str(error).rstrip('.')}. Check `bands` and `input_size`."
             ) from None
 
     def _set_up(self, chips: Pixels) -> None:

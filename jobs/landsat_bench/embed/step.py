@@ -1,8 +1,10 @@
 """The `embed` step: one backbone over the chips of one dataset that it has not yet seen."""
 
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,14 +19,16 @@ from landsat_bench.formats.chips import read_pack
 from landsat_bench.formats.embeddings import save_embeddings
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.plan import Plan
-from landsat_bench.formats.steps import FactoryCheck, Sealed
+from landsat_bench.formats.steps import FactoryCheck, Failure, Sealed
 from landsat_bench.progress import Advance, log, progress
 from landsat_bench.readers.embeddings import Embeddings, scaled
 from landsat_bench.storage import objects
+from landsat_bench.storage.network import redact
 from landsat_bench.storage.store import Store
 
 # Small packs are embedded together, so that a GPU gets full batches and objects are few.
 GROUP_BYTES, GROUP_CHIPS = 96 << 20, 8192
+LONGEST_CAUSE = 500
 
 
 class Group(NamedTuple):
@@ -39,6 +43,26 @@ def embed(store: Store, plan: Plan, job: int, *, model: Any = None) -> None:
     """`model` is the module of a backbone that the caller holds in memory."""
     if not 0 <= job < len(plan.jobs):
         raise InputError(f"The plan has {len(plan.jobs)} jobs, so there is no job {job}.")
+    try:
+        _run_job(store, plan, job, model)
+    except Exception as error:
+        with suppress(BenchError, OSError):  # The store may be what failed.
+            Failure(message=_explained(error)).record(store, plan, job)
+        raise
+
+
+def _explained(error: Exception) -> str:
+    message = str(error)
+    if not isinstance(error, BenchError):
+        message = (
+            f"{type(error).__name__}: {message[:LONGEST_CAUSE].rstrip('.')}. The log has the"
+            " traceback. Mend the model, and try it with `landsat-bench check`."
+        )
+    # A user's own error may quote a signed URL.
+    return re.sub(r"\w+://[^\s\[\]]+", lambda url: redact(url[0]), message)
+
+
+def _run_job(store: Store, plan: Plan, job: int, model: Any) -> None:
     dataset, backbone = plan.jobs[job]
     if backbone.unavailable:
         raise BenchError(f"{backbone.name} has no weights: {backbone.unavailable}")
@@ -64,6 +88,9 @@ def embed(store: Store, plan: Plan, job: int, *, model: Any = None) -> None:
         for manifest in manifests
         if not embeddings.find_set(manifest)
     ]
+    if backbone.family != "zonal" and not embeddings.find_size():
+        encoder = encoder or make_encoder(backbone, store, config, model)
+        embeddings.save_size(encoder.size())
     for manifest, names, lacking in todo:
         if len(lacking):
             encoder = encoder or make_encoder(backbone, store, config, model)
@@ -88,7 +115,7 @@ def _embed(
     advance: Advance,
 ) -> list[str]:
     """Reading the next group and writing the last one both overlap this one's compute."""
-    about = backbone.model_dump(mode="json", exclude={"name", "weights", *FETCH_FAULT})
+    about = backbone.model_dump(mode="json", exclude={"name", "weights", "sha256", *FETCH_FAULT})
     written: list[Future[str]] = []
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         upcoming: Future[Group | None] = reader.submit(next, groups, None)

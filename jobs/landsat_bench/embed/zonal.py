@@ -3,6 +3,7 @@
 import numpy as np
 
 from landsat_bench.domain.arrays import Features, Pixels
+from landsat_bench.formats.embeddings import ModelSize
 from landsat_bench.progress import Advance
 
 CACHE_BYTES = 1 << 18
@@ -14,6 +15,9 @@ class ZonalStats:
     @property
     def ran(self) -> dict[str, str]:
         return {"device": "cpu", "precision": "float64"}
+
+    def size(self) -> ModelSize:
+        return ModelSize(parameters=0, flops=None)
 
     def __call__(self, chips: Pixels, advance: Advance) -> Features:
         parts = []

@@ -20,6 +20,17 @@ class EmbeddingSet(Document):
     objects: list[str]
 
 
+class ModelSize(Document):
+    """`flops` are for one chip, and are None for a model whose operations cannot be followed."""
+
+    parameters: int
+    flops: int | None
+
+
+def size_folder(model: str) -> str:
+    return f"model-sizes/{model}"
+
+
 def embedding_folder(model: str) -> str:
     return f"embeddings/{model}"
 

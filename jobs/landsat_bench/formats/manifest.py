@@ -1,5 +1,7 @@
 """Manifests: a dataset whose chips are all stored, with every sample's labels and provenance."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -80,21 +82,22 @@ class Manifest(Document):
 
 
 def dataset_identity(table: pa.Table, labelling: Labelling) -> str:
-    """The same for the same samples, labels, splits and pixels, however they are packed.
+    """The same for the same samples, labels, splits and pixels, however they are packed."""
+    digest = columns_digest(table.select(IDENTITY_COLUMNS).columns)
+    return make_key(digest, labelling.classes, labelling.task_name, labelling.mode)
 
-    `table` has the IDENTITY_COLUMNS.
-    """
+
+def columns_digest(columns: Iterable[pa.ChunkedArray]) -> str:
+    """Of a manifest's texts, lists and numbers."""
     digest = xxhash.xxh3_128()
-    labels = table["labels"].combine_chunks()
-    for column in (
-        *table.select(["lon", "lat", "primary", "content"]),
-        labels.value_lengths(),
-        labels.flatten(),
-    ):
-        digest.update(np.asarray(column).tobytes())
-    for name in ("id", "location", "split"):
-        texts = pa.LargeListArray.from_arrays(
-            [0, len(table)], table[name].fill_null("").combine_chunks()
-        )
-        digest.update(pc.binary_join(texts, pa.scalar("\0", pa.large_string()))[0].as_buffer())
-    return make_key(digest.hexdigest(), labelling.classes, labelling.task_name, labelling.mode)
+    for column in columns:
+        values = column.combine_chunks()
+        if pa.types.is_large_string(values.type):
+            texts = pa.LargeListArray.from_arrays([0, len(values)], values.fill_null(""))
+            digest.update(pc.binary_join(texts, pa.scalar("\0", pa.large_string()))[0].as_buffer())
+        elif pa.types.is_list(values.type):
+            digest.update(np.asarray(values.value_lengths()).tobytes())
+            digest.update(np.asarray(values.flatten()).tobytes())
+        else:
+            digest.update(np.asarray(values).tobytes())
+    return digest.hexdigest()

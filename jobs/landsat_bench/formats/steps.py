@@ -11,7 +11,19 @@ from landsat_bench.storage.objects import Document
 from landsat_bench.storage.store import Store
 
 
-class Sealed(Document):
+class _Word(Document):
+    """A plan has one of each kind, or one for each job."""
+
+    def record(self, store: Store, plan: Plan, job: int | None = None) -> None:
+        self.save(store, plan.steps_folder, make_key(type(self).__name__, job))
+
+    @classmethod
+    def find(cls, store: Store, plan: Plan, job: int | None = None) -> Self | None:
+        name = objects.index(store, plan.steps_folder).get(make_key(cls.__name__, job))
+        return cls.load(store, name) if name else None
+
+
+class Sealed(_Word):
     """The chips that this plan scores, whatever other runs add to the store meanwhile."""
 
     # By dataset: its manifest, and then the paper edition's where a later edition has one.
@@ -22,14 +34,6 @@ class Sealed(Document):
     def load_manifests(self, store: Store, dataset: PlannedDataset) -> list[Manifest]:
         return [Manifest.load(store, name) for name in self.manifests[dataset.name]]
 
-    def record(self, store: Store, plan: Plan) -> None:
-        self.save(store, plan.steps_folder, make_key("seal"))
-
-    @classmethod
-    def find(cls, store: Store, plan: Plan) -> Self | None:
-        name = objects.index(store, plan.steps_folder).get(make_key("seal"))
-        return cls.load(store, name) if name else None
-
     @classmethod
     def require(cls, store: Store, plan: Plan) -> Self:
         if sealed := cls.find(store, plan):
@@ -37,15 +41,13 @@ class Sealed(Document):
         raise DamagedError(f"This plan is not sealed in {store.uri}. Run the whole job again.")
 
 
-class FactoryCheck(Document):
+class FactoryCheck(_Word):
     """The reference that a factory matched in this plan, which names the embeddings to score."""
 
     reference: str
 
-    def record(self, store: Store, plan: Plan, job: int) -> None:
-        self.save(store, plan.steps_folder, make_key("embed", job))
 
-    @classmethod
-    def find(cls, store: Store, plan: Plan, job: int) -> Self | None:
-        name = objects.index(store, plan.steps_folder).get(make_key("embed", job))
-        return cls.load(store, name) if name else None
+class Failure(_Word):
+    """Why a job of `embed` failed, and what to do, for the report that another pod writes."""
+
+    message: str

@@ -33,7 +33,7 @@ from landsat_bench.prepare.step import prepare
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.progress import progress
 from landsat_bench.readers.chips import native_chips
-from landsat_bench.report.text import is_formula, to_csv
+from landsat_bench.report.result_files import is_formula, to_csv
 from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.objects import open_store

@@ -9,7 +9,8 @@ from landsat_bench.storage.store import Entry, Store
 # What is found first comes first, so that an interrupted prune leaves nothing half there.
 FOLDERS = (
     *("runs", "plans", "steps", "report-lists", "reports"),
-    *("scores", "predictions", "curves", "drift", "embedding-sets", "embeddings", "references"),
+    *("scores", "predictions", "curves", "drift", "inspections"),
+    *("embedding-sets", "embeddings", "model-sizes", "references"),
     *("manifests", "manifest-tables", "provenance", "resized", "chips"),
     *(
         "shards",

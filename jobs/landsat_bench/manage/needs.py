@@ -15,6 +15,7 @@ from landsat_bench.formats.embeddings import (
     embedding_folder,
     reference_key,
     set_folder,
+    size_folder,
 )
 from landsat_bench.formats.format1.contents import provenance_behind
 from landsat_bench.formats.format1.runs import OldRun
@@ -61,6 +62,7 @@ class Needs:
                 self.names.update(references)
                 for key in (model, *map(reference_key, references)):
                     self.names.update(objects.listing(store, embedding_folder(key)))
+                    self.names.update(objects.listing(store, size_folder(key)))
                     self._add(objects.listing(store, set_folder(key)))
 
     def close(self) -> None:

@@ -45,7 +45,7 @@ def is_run_of(run: Run, config: Config, backbones: Collection[str]) -> bool:
                 return False
             # `stage` looks a torchgeo name up, and adds a factory's digest.
             fields = (own if entry["torchgeo"] else without_torchgeo(own)).model_dump(mode="json")
-            if not places.agree(fields, entry, entry.keys() - {"code_sha256"}):
+            if not places.agree(fields, entry, entry.keys() - {"code_sha256", "sha256"}):
                 return False
     return True
 

@@ -18,7 +18,7 @@ from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.errors import BenchError, InputError, ServiceError
 from landsat_bench.progress import log
 from landsat_bench.storage import files, objects
-from landsat_bench.storage.keys import make_key
+from landsat_bench.storage.keys import digest_of, make_key
 from landsat_bench.storage.network import redact
 from landsat_bench.storage.store import Store
 
@@ -63,6 +63,8 @@ def define(entry: BackboneConfig, config: Config) -> Backbone:
         fields["bands"] = entry.bands or config.bands
     backbone = Backbone(**fields)
     check_inputs(backbone, config)
+    if backbone.sha256 and not backbone.weights:
+        raise InputError(f"Backbone {entry.name!r} has a `sha256` but no `weights`. Drop the key.")
     if backbone.family == "factory":
         backbone = backbone.model_copy(update={"code_sha256": _code_digest(backbone)})
     if backbone.weights and files.is_local(backbone.weights):
@@ -71,6 +73,8 @@ def define(entry: BackboneConfig, config: Config) -> Backbone:
                 raise InputError(
                     f"Backbone {entry.name!r}: {path} is a folder. Name the weights file in it."
                 )
+        if backbone.sha256:
+            _check_digest(backbone, files.file_digest(path))
     return backbone
 
 
@@ -184,7 +188,18 @@ def fetch(backbone: Backbone, store: Store, *, dry: bool = False) -> Backbone:
                 raise
             log.error("%s has no weights, so its row will be empty: %s", backbone.name, error)
             update |= {"unavailable": str(error), "is_refused": isinstance(error, InputError)}
+    if stored := update.get("weights_object"):
+        _check_digest(backbone, digest_of(stored))
     return backbone.model_copy(update=update)
+
+
+def _check_digest(backbone: Backbone, digest: str) -> None:
+    if backbone.sha256 and digest != backbone.sha256.lower():
+        raise InputError(
+            f"Backbone {backbone.name!r}: {redact(backbone.weights or '')} has SHA-256 {digest}, and"
+            f" `sha256` asks for {backbone.sha256}. Get the right file or, if this one is meant,"
+            " change `sha256`."
+        )
 
 
 def held_copy(store: Store, folder: str, source: str) -> str | None:

@@ -13,13 +13,13 @@ from landsat_bench.domain.arrays import Floats
 from landsat_bench.domain.bands import PIXEL_METRES
 from landsat_bench.domain.class_names import MOST_CLASSES
 from landsat_bench.domain.labels import Labelling
+from landsat_bench.domain.squares import METRES_PER_DEGREE
 from landsat_bench.domain.tasks import Task
 from landsat_bench.errors import InputError
 from landsat_bench.formats import samples
 
 # Joins a sample's labels into one text, so that millions of rows share a few thousand values.
 LABEL_JOINER = "\x1f"
-METRES_PER_DEGREE = 111_320
 
 
 @dataclass

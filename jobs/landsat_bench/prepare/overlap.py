@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from landsat_bench.domain.arrays import Floats, Indices
 from landsat_bench.domain.bands import PIXEL_METRES
 from landsat_bench.domain.labels import Labelling, scored_rows
-from landsat_bench.prepare.draft import METRES_PER_DEGREE, footprint_pixels
+from landsat_bench.domain.squares import METRES_PER_DEGREE
+from landsat_bench.prepare.draft import footprint_pixels
 
 # A row for each chip: the `lon` and `lat` of its centre, and its `width` and `height` in metres.
 Chips: TypeAlias = pd.DataFrame

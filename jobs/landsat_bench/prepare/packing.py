@@ -11,8 +11,9 @@ from landsat_bench.domain.arrays import Days, Floats, Hashes, Indices
 from landsat_bench.domain.bands import PIXEL_METRES
 from landsat_bench.domain.pixels import LARGE_CHIP
 from landsat_bench.domain.rules import Rules
+from landsat_bench.domain.squares import METRES_PER_DEGREE
 from landsat_bench.formats.packs import Pack
-from landsat_bench.prepare.draft import METRES_PER_DEGREE, footprint_pixels
+from landsat_bench.prepare.draft import footprint_pixels
 from landsat_bench.storage.keys import make_key
 
 PACK_BYTES = 256 << 20

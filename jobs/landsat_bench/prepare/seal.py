@@ -36,12 +36,15 @@ def to_embed(
 ) -> set[tuple[str, str]]:
     """The model and the chips, for each manifest that stored embeddings do not cover.
 
+    A network whose size is not on record, as in format 1, is measured and embeds nothing.
     Only `embed` can tell which embeddings a factory has, so nothing is looked for here.
     """
     if backbone.family == "factory":
         return set()
     embeddings = Embeddings(store, scaled(backbone, manifests), precision)
     work = set()
+    if backbone.family != "zonal" and not embeddings.find_size():
+        work.add((embeddings.key, "size"))
     for manifest in manifests:
         if not embeddings.find_set(manifest):
             names, lacking = embeddings.survey(manifest.read_contents(store))

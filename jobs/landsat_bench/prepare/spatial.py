@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from landsat_bench.config.schema import DatasetConfig
 from landsat_bench.domain.labels import SPLITS, Labelling, codes_of
 from landsat_bench.domain.split_rules import check_labels, labels_by_split
+from landsat_bench.domain.squares import grid
 from landsat_bench.errors import InputError
-from landsat_bench.prepare.draft import METRES_PER_DEGREE
 from landsat_bench.prepare.overlap import chips_of, partners, touch, with_margin
 from landsat_bench.storage.keys import short_hash
 
@@ -104,10 +104,7 @@ class _Ground:
     def deals(self, sizes: Sequence[float]) -> Iterator[tuple[float, Codes]]:
         """From the largest squares down: first the balanced deals, and then the others."""
         for wanted, km in product((True, False), sizes):
-            size = km * 1000 / METRES_PER_DEGREE
-            rows, which = np.unique(np.floor(self._lat / size), return_inverse=True)
-            stretch = np.cos(np.radians((rows + 0.5) * size))[which]
-            column = np.floor(self._lon * stretch / size).astype(np.int64)
+            rows, which, column = grid(self._lon, self._lat, km)
             squares = len(np.unique(column * len(rows) + which))
             are_enough = squares >= LEAST_SQUARES
             if km != sizes[0]:

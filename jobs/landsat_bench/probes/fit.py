@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landsat_bench.config.schema import Evaluation
-from landsat_bench.domain.arrays import Floats, Indices, Matrix, Truth
+from landsat_bench.domain.arrays import Floats, Matrix, Truth
 from landsat_bench.domain.protocols import PAPER_C, PAPER_K, TUNED_C, TUNED_K, Probe
 from landsat_bench.domain.tasks import METRICS, Task
-from landsat_bench.probes.knn import nearest
+from landsat_bench.probes.knn import nearest, votes
 from landsat_bench.probes.logistic import Linear, Newton, probabilities
 from landsat_bench.probes.metrics import Metrics
 from landsat_bench.probes.sag import Sag
@@ -53,19 +53,15 @@ def fit_prior(truth: Truth) -> Fitted:
 
 
 def _knn(train: Labelled, val: Labelled | None, task: Task) -> Fitted:
-    def votes(neighbours: Indices) -> Floats:
-        return np.asarray(
-            sum(train.truth[column].astype(np.float64) for column in neighbours.T)
-            / neighbours.shape[1]
-        )
-
     k = PAPER_K
     if val:
         neighbours = nearest(train.features, val.features, max(TUNED_K))
-        k = TUNED_K[_best(val, [partial(votes, neighbours[:, :k]) for k in TUNED_K], task)]
+        k = TUNED_K[
+            _best(val, [partial(votes, train.truth, neighbours[:, :k]) for k in TUNED_K], task)
+        ]
     k = min(k, len(train.truth))
     return Fitted(
-        lambda features: votes(nearest(train.features, features, k)),
+        lambda features: votes(train.truth, nearest(train.features, features, k)),
         {"solver": "exact", "converged": True, "k": k},
     )
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from scipy.spatial import KDTree
 
-from landsat_bench.domain.arrays import Indices, Matrix
+from landsat_bench.domain.arrays import Floats, Indices, Matrix, Truth
 from landsat_bench.probes.parallel import over_blocks, threads
 
 QUERY_ROWS, TRAIN_ROWS = 1024, 8192
@@ -69,6 +69,12 @@ def nearest(train: Matrix, queries: Matrix, k: int) -> Indices:
     # Equal blocks, so that no thread is left with the last one. The answer is exact for any.
     blocks = threads() * -(-len(queries) // (threads() * QUERY_ROWS))
     return np.concatenate(over_blocks(search, len(queries), -(-len(queries) // blocks)))
+
+
+def votes(truth: Truth, neighbours: Indices) -> Floats:
+    """For each row of neighbours, the share of them that have each class."""
+    counts = sum(truth[column].astype(np.float64) for column in neighbours.T)
+    return np.asarray(counts / neighbours.shape[1])
 
 
 def _first_copies(train: Matrix, k: int) -> Indices:

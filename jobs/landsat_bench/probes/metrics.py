@@ -139,10 +139,6 @@ class Metrics:
         return average_precision
 
 
-def interval(draws: Matrix) -> Matrix:
-    return np.asarray(np.percentile(draws, [2.5, 97.5], axis=-1))
-
-
 def _counts(
     rows: NDArray[np.intp], columns: NDArray[np.intp], shape: tuple[int, int], dtype: Any
 ) -> Any:

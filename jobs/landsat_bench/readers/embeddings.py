@@ -14,9 +14,11 @@ from landsat_bench.domain.pixels import RESIZED_SIDE
 from landsat_bench.errors import BenchError, DamagedError
 from landsat_bench.formats.embeddings import (
     EmbeddingSet,
+    ModelSize,
     embedding_folder,
     reference_key,
     set_folder,
+    size_folder,
 )
 from landsat_bench.formats.format1.contents import OldContents
 from landsat_bench.formats.format1.keys import old_embedding_folder
@@ -68,6 +70,12 @@ class Embeddings:
     def save_set(self, manifest: Manifest, names: Iterable[str]) -> str:
         found = EmbeddingSet(objects=sorted(names))
         return found.save(self._store, set_folder(self.key), manifest.contents)
+
+    def find_size(self) -> str | None:
+        return objects.index(self._store, size_folder(self.key)).get(identity.key("size"))
+
+    def save_size(self, size: ModelSize) -> None:
+        size.save(self._store, size_folder(self.key), identity.key("size"))
 
     def survey(
         self, contents: Hashes, *, trust_old: Callable[[str, Hashes], bool] | None = None
@@ -152,4 +160,5 @@ def load_features(
         raise BenchError(f"{names[0].rpartition('/')[0]} has no embedding for {absent:,} chips.")
     repeats = np.flatnonzero(firsts[which] != np.arange(len(contents)))
     features[repeats] = features[firsts[which[repeats]]]
-    return features, {key: sorted({ran.get(key, "") for ran in records}) for key in records[0]}
+    keys = dict.fromkeys(key for ran in records for key in ran)
+    return features, {key: sorted({ran.get(key, "unknown") for ran in records}) for key in keys}

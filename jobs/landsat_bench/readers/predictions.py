@@ -1,49 +1,28 @@
-"""A probe's stored scores for the test split."""
+"""A probe's stored scores, and the test split that they are for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import numpy as np
 
-import pandas as pd
-
-from landsat_bench.domain.arrays import Floats, Truth
+from landsat_bench.domain.arrays import Floats
 from landsat_bench.domain.labels import Labelling
-from landsat_bench.domain.tasks import Task
-from landsat_bench.errors import InputError
-from landsat_bench.probes.metrics import Metrics
-from landsat_bench.probes.paired import paired
+from landsat_bench.formats.manifest import Manifest
+from landsat_bench.probes.held_out import HeldOut
 from landsat_bench.storage import parquet
 from landsat_bench.storage.store import Store
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """The test split, in the order of ids."""
+def load_scores(store: Store, predictions: str) -> Floats:
+    """All of a dataset's predictions in one run have their rows in one order."""
+    return parquet.to_matrix(parquet.load_table(store, predictions, ["scores"])["scores"])
 
-    units: pd.DataFrame
-    truth: Truth
-    scores: Floats
-    task: Task
-    classes: Sequence[str] = ()
 
-    @classmethod
-    def load(cls, store: Store, name: str) -> "Predictions":
-        table = parquet.load_table(store, name).sort_by("id")
-        truth, scores = parquet.to_matrix(table["truth"]), parquet.to_matrix(table["scores"])
-        about = parquet.about(table.schema)
-        units = table.select(["id", "location"]).to_pandas()
-        return cls(units, truth, scores, Labelling.model_validate(about).task, about["classes"])
-
-    def metrics(self) -> Metrics:
-        return Metrics(
-            self.truth,
-            self.scores,
-            self.task,
-            pd.factorize(self.units["location"])[0],
-        )
-
-    def against(self, other: "Predictions", seed: int) -> dict[str, object]:
-        """The paired test of these predictions' lead over the other's."""
-        if not self.units.equals(other.units):
-            raise InputError("The two backbones were not scored on the same samples.")
-        test = paired(self.metrics(), other.metrics(), self.task.usual_metric, seed)
-        return {"metric": self.task.usual_metric, **test}
+def load_held_out(store: Store, predictions: str, manifest: Manifest | None) -> HeldOut:
+    """A run of format 1 may have lost its manifest, and with it the places."""
+    table = parquet.load_table(store, predictions, ["id", "location", "truth"])
+    units = table.select(["id", "location"]).to_pandas()
+    about = parquet.about(table.schema)
+    if manifest:
+        units = units.merge(manifest.read(store, ["id", "lon", "lat"]), how="left")
+        about["block_km"] = manifest.labelling.block_km
+    else:
+        units = units.assign(lon=np.nan, lat=np.nan)
+    return HeldOut(units, parquet.to_matrix(table["truth"]), Labelling.model_validate(about))

@@ -6,9 +6,10 @@ import pandas as pd
 import pyarrow as pa
 
 from landsat_bench.storage import objects, parquet
+from landsat_bench.storage.objects import Document
 from landsat_bench.storage.store import Store
 
-FOLDERS = ("scores", "predictions", "curves", "drift")
+FOLDERS = ("scores", "predictions", "curves", "drift", "inspections")
 
 
 class ResultCache:
@@ -23,6 +24,10 @@ class ResultCache:
         if isinstance(table, pd.DataFrame):
             table = pa.Table.from_pandas(table, preserve_index=False)
         self._held[folder][key] = parquet.save_table(self.store, folder, key, table, **about)
+        return self._held[folder][key]
+
+    def save_document(self, folder: str, key: str, document: Document) -> str:
+        self._held[folder][key] = document.save(self.store, folder, key)
         return self._held[folder][key]
 
     def read(self, name: str) -> pd.DataFrame:

@@ -37,7 +37,11 @@ def label_efficiency(
             )
             inputs = Inputs(part, features[kept], standardise=standardise)
             fitted = inputs.fit(probe)
-            value = part.metrics(fitted.predict(inputs.test)).values([problem.task.usual_metric])[0]
-            rows.append((fraction, seed, len(train), value, fitted.settings["converged"]))
-    table = pd.DataFrame(rows, columns=["fraction", "seed", "n_train", "value", "converged"])
-    return table.assign(metric=problem.task.usual_metric)
+            values = problem.values(fitted.predict(inputs.test))
+            rows += [
+                (fraction, seed, len(train), value, fitted.settings["converged"], metric)
+                for metric, value in zip(problem.task.metrics, values, strict=True)
+            ]
+    return pd.DataFrame(
+        rows, columns=["fraction", "seed", "n_train", "value", "converged", "metric"]
+    )

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from landsat_bench.domain.arrays import Matrix
 from landsat_bench.domain.labels import with_primaries
 from landsat_bench.domain.protocols import Probe
-from landsat_bench.probes.fit import Fitted
 from landsat_bench.reduce.problem import Inputs, Problem
 
 
@@ -24,22 +23,19 @@ def in_both(paper: pa.Table, newer: pa.Table) -> list[pa.Table]:
 def drift(
     problem: Problem, paper: Matrix, newer: Matrix, probe: Probe, *, standardise: bool
 ) -> pd.DataFrame:
-    def score(fitted: Fitted, features: Matrix) -> float:
-        return float(
-            problem.metrics(fitted.predict(features)).values([problem.task.usual_metric])[0]
-        )
-
+    """A row for each metric."""
     before = Inputs(problem, paper, standardise=standardise)
     fitted = before.fit(probe)
-    row = {
-        "paper": score(fitted, before.test),
-        "paper_probe": score(fitted, before.transform(newer[problem.rows("test")].copy())),
-    }
+    on_newer = before.transform(newer[problem.rows("test")].copy())
     after = Inputs(problem, newer, standardise=standardise)
     sizes = problem.units["split"].value_counts()
-    return pd.DataFrame([row]).assign(
-        value=score(after.fit(probe), after.test),
-        metric=problem.task.usual_metric,
-        n_train=sizes["train"],
-        n_test=sizes["test"],
+    return pd.DataFrame(
+        {
+            "paper": problem.values(fitted.predict(before.test)),
+            "paper_probe": problem.values(fitted.predict(on_newer)),
+            "value": problem.values(after.fit(probe).predict(after.test)),
+            "metric": problem.task.metrics,
+            "n_train": sizes["train"],
+            "n_test": sizes["test"],
+        }
     )

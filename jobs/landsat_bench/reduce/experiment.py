@@ -1,7 +1,10 @@
 """One dataset's scores. Each is computed once, and then found in the store by its key."""
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.metadata import version
+from platform import python_version
 
 import numpy as np
 import pandas as pd
@@ -13,14 +16,18 @@ from landsat_bench.formats.plan import Plan, PlannedDataset
 from landsat_bench.formats.steps import Sealed
 from landsat_bench.probes.fit import fit_prior
 from landsat_bench.readers.embeddings import load_features
+from landsat_bench.readers.predictions import load_scores
 from landsat_bench.reduce.cache import ResultCache
 from landsat_bench.reduce.curves import label_efficiency
 from landsat_bench.reduce.drift import drift, in_both
 from landsat_bench.reduce.evaluate import predictions_table, summarise
+from landsat_bench.reduce.inspection import inspect
 from landsat_bench.reduce.methods import Method, methods
 from landsat_bench.reduce.problem import MANIFEST_COLUMNS, Inputs, Problem
 from landsat_bench.storage import parquet
 from landsat_bench.storage.keys import digest_of
+
+LIBRARIES = ("landsat-bench", "numpy", "scipy", "scikit-learn")
 
 
 class Experiment:
@@ -31,38 +38,54 @@ class Experiment:
         manifests = sealed.load_manifests(self._store, dataset)
         self.dataset, self.manifest = dataset, manifests[0]
         self._paper = manifests[1] if dataset.paper_chips else None
-        self.metric = dataset.labelling.task.usual_metric
-        self.methods = methods(self._store, plan, dataset, manifests)
+        self.metric = dataset.labelling.task.headline(plan.config.metric)
+        self.methods = methods(self._store, plan, sealed, dataset, manifests)
+        # One method's features, so that its probes and its inspection read them once.
+        self._loaded: dict[str, tuple[Inputs, dict[str, str]]] = {}
 
     def predictions(self, method: Method) -> dict[Probe, str]:
         """The name of each probe's predictions for the test split."""
         if method.hole or (method.name == "location-only" and not self._has_places):
             return {}
-        names, inputs, ran = {}, None, dict[str, str]()
-        for probe in self._config.probes:
-            key = self._key(method, probe)
-            if not (name := self._cache.find("predictions", key)):
-                if inputs is None or not method.embeddings:
-                    inputs, ran = self._inputs(method, probe)
-                name = self._predict(key, method, probe, inputs, ran)
-            names[probe] = name
-        return names
+        return {
+            probe: self._cache.find("predictions", self._key(method, probe))
+            or self._predict(method, probe)
+            for probe in self._config.probes
+        }
 
-    def _predict(
-        self, key: str, method: Method, probe: Probe, inputs: Inputs, ran: dict[str, str]
-    ) -> str:
-        problem, labelling = self._problem, self._problem.labelling
-        is_prior = method.name == "label-prior"
-        fitted = fit_prior(problem.truth[problem.rows("train")]) if is_prior else inputs.fit(probe)
-        table = predictions_table(problem, fitted.predict(inputs.test))
-        collapsed = bool(method.embeddings) and inputs.collapsed
+    def inspection(self, method: Method, predictions: dict[Probe, str]) -> str | None:
+        """The last thing that needs a method's features, which it then lets go."""
+        if not method.embeddings:
+            return None
+        key = identity.key(
+            "inspection",
+            inputs=self._key(method, "knn"),
+            predictions=list(map(digest_of, predictions.values())),
+        )
+        if not (name := self._cache.find("inspections", key)):
+            scores = (load_scores(self._store, name) for name in predictions.values())
+            found = inspect(self._inputs(method, "knn")[0], scores)
+            name = self._cache.save_document("inspections", key, found)
+        self._loaded.clear()
+        return name
+
+    def _predict(self, method: Method, probe: Probe) -> str:
+        problem, (inputs, ran) = self._problem, self._inputs(method, probe)
+        train = problem.truth[problem.rows("train")]
+        fitted = fit_prior(train) if method.name == problem.task.baseline else inputs.fit(probe)
+        versions = {name: version(name) for name in LIBRARIES} | {"python": python_version()}
         return self._cache.save(
             "predictions",
-            key,
-            table,
-            classes=labelling.classes,
-            task_name=labelling.task_name,
-            settings=fitted.settings | ran | {"collapsed": collapsed},
+            self._key(method, probe),
+            predictions_table(problem.held_out, fitted.predict(inputs.test)),
+            classes=problem.labelling.classes,
+            task_name=problem.task.name,
+            settings=fitted.settings
+            | {
+                "n_train": len(train),
+                "collapsed": bool(method.embeddings) and inputs.collapsed,
+                "versions": json.dumps(ran | versions),
+            },
         )
 
     def scores(self, predictions: str) -> str:
@@ -73,13 +96,17 @@ class Experiment:
             protocol=config.protocol,
             predictions=digest_of(predictions),
             bootstrap=config.bootstrap,
+            intervals=identity.algorithm("intervals"),
+            split_km=self.dataset.labelling.block_km,
             seed=config.seed,
         )
         if name := self._cache.find("scores", key):
             return name
         table = parquet.load_table(self._store, predictions, ["scores"])
         settings = parquet.about(table.schema)["settings"]
-        rows = summarise(self._problem, parquet.to_matrix(table["scores"]), **settings)
+        rows = summarise(
+            self._problem.held_out, parquet.to_matrix(table["scores"]), config, **settings
+        )
         return self._cache.save("scores", key, rows)
 
     def curve(self, method: Method, probe: Probe) -> str | None:
@@ -114,10 +141,16 @@ class Experiment:
             self._probe(probe),
         )
         paper = list(map(digest_of, method.paper_embeddings))
-        key = identity.key("drift", lineage=lineage, paper=paper, newer=self._key(method, probe))
+        key = identity.key(
+            "drift",
+            lineage=lineage,
+            paper=paper,
+            newer=self._key(method, probe),
+            metrics=self.dataset.labelling.task.metrics,
+        )
         if name := self._cache.find("drift", key):
             return lineage, name
-        rows = pd.DataFrame({"value": []})
+        rows = pd.DataFrame({"value": [], "metric": []})
         if problems := self._shared_problems:
             before = self._features(problems[0], method.paper_embeddings)
             after = self._features(problems[1], method.embeddings)
@@ -148,16 +181,21 @@ class Experiment:
         return not self.dataset.published or bool(np.isfinite(self._problem.on_the_sphere()).all())
 
     def _inputs(self, method: Method, probe: Probe) -> tuple[Inputs, dict[str, str]]:
-        """The probes' inputs, and the device and precision that computed them."""
+        """The probes' inputs, and the device, precision and libraries that computed them."""
         problem = self._problem
         if not method.embeddings:
             # A region is tiny on the unit sphere, and the linear probe's penalty would erase it.
             # kNN keeps the true distances.
             places = np.nan_to_num(problem.on_the_sphere())
             return Inputs(problem, places, standardise=probe == "linear"), {}
-        features, record = load_features(self._store, method.embeddings, problem.contents)
-        ran = {key: ", ".join(record[key]) for key in ("device", "precision")}
-        return Inputs(problem, problem.per_unit(features), standardise=method.standardise), ran
+        if method.name not in self._loaded:
+            features, record = load_features(self._store, method.embeddings, problem.contents)
+            inputs = Inputs(problem, problem.per_unit(features), standardise=method.standardise)
+            ran = {key: " and ".join(values) for key, values in record.items() if key != "state"}
+            if "torch" in ran:
+                ran.setdefault("timm", "unknown")  # Format 1 recorded only torch.
+            self._loaded[method.name] = inputs, ran
+        return self._loaded[method.name]
 
     def _features(self, problem: Problem, names: Sequence[str]) -> Matrix:
         return problem.per_unit(load_features(self._store, names, problem.contents)[0])
@@ -173,5 +211,7 @@ class Experiment:
             splits=scored_splits(self._config.protocol),
             fixed_classes=self.dataset.labelling.fixed_classes,
             features=list(map(digest_of, method.embeddings)) or method.name,
-            probe=None if method.name == "label-prior" else self._probe(probe),
+            probe=None
+            if method.name == self.dataset.labelling.task.baseline
+            else self._probe(probe),
         )

@@ -25,17 +25,16 @@ from landsat_bench.domain.split_rules import SplitLabels, check_labels
 from landsat_bench.domain.tasks import CLASSIFICATION, MULTI_LABEL
 from landsat_bench.errors import InputError
 from landsat_bench.probes.fit import fit_prior
-from landsat_bench.reduce.evaluate import results_tables, summarise
+from landsat_bench.reduce.evaluate import summarise, tabulate
 from landsat_bench.reduce.problem import Inputs, Problem
+from landsat_bench.report.findings import Scores
 
 # Sums of many features must stay within float32.
 LARGEST_FEATURE = 1e30
 
 
-def score_file(
-    path: Path, evaluation: Evaluation, *, standardise: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """results.csv and per-class.csv. A file holds no places, so there is no `location-only` row."""
+def score_file(path: Path, evaluation: Evaluation, *, standardise: bool) -> Scores:
+    """A file holds no places, so there is no `location-only` row."""
     try:
         with np.load(path, allow_pickle=False) as arrays:
             problem, features = _read(arrays, evaluation, str(path))
@@ -50,8 +49,11 @@ def score_file(
                 fit_prior(problem.truth[problem.rows("train")]) if is_prior else inputs.fit(probe)
             )
             rows = summarise(
-                problem,
+                problem.held_out,
                 fitted.predict(inputs.test),
+                evaluation,
+                n_train=problem.rows("train").stop,
+                feature_width=None if is_prior else features.shape[1],
                 **fitted.settings,
                 collapsed=inputs.collapsed and not is_prior,
             )
@@ -65,7 +67,7 @@ def score_file(
                     n_missing=0,
                 )
             )
-    return results_tables(parts)
+    return tabulate(parts, {path.stem: problem.held_out}, evaluation.metric)
 
 
 def _read(arrays: Any, evaluation: Evaluation, source: str) -> tuple[Problem, Matrix]:
@@ -114,7 +116,9 @@ def _read(arrays: Any, evaluation: Evaluation, source: str) -> tuple[Problem, Ma
     }
     check_labels(by_split, labelling, source)
     rows = np.arange(sum(sizes))
-    units = pd.DataFrame({"id": rows, "location": rows, "split": np.repeat(splits, sizes)})
+    units = pd.DataFrame({"id": rows, "location": rows, "split": np.repeat(splits, sizes)}).assign(
+        lon=np.nan, lat=np.nan
+    )
     return Problem(units, truth, labelling, evaluation, rows.astype(np.uint64), rows), np.asarray(
         features
     )

@@ -1,6 +1,7 @@
 """A problem: what is scored in each split, and how features become the probes' inputs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from landsat_bench.domain.labels import Labelling, label_matrix, scored_rows
 from landsat_bench.domain.protocols import Probe, scored_splits
 from landsat_bench.domain.tasks import Task
 from landsat_bench.probes.fit import Fitted, Labelled, fit_probe
-from landsat_bench.probes.metrics import Metrics
+from landsat_bench.probes.held_out import HeldOut
 
 MANIFEST_COLUMNS = [
     "id",
@@ -81,10 +82,14 @@ class Problem:
         lon, lat = np.radians(self.units[["lon", "lat"]].to_numpy(np.float64).T)
         return np.asarray(np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
-    def metrics(self, scores: Floats) -> Metrics:
+    @cached_property
+    def held_out(self) -> HeldOut:
         test = self.rows("test")
-        locations = pd.factorize(self.units["location"][test])[0]
-        return Metrics(self.truth[test], scores, self.task, locations)
+        return HeldOut(self.units[test].reset_index(drop=True), self.truth[test], self.labelling)
+
+    def values(self, scores: Floats) -> Matrix:
+        """Each of the task's metrics on the test split."""
+        return self.held_out.metrics(scores).values(self.task.metrics)
 
 
 class Inputs:

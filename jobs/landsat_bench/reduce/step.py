@@ -12,6 +12,7 @@ from landsat_bench.progress import progress
 from landsat_bench.reduce.cache import ResultCache
 from landsat_bench.reduce.experiment import Experiment
 from landsat_bench.reduce.results import Results
+from landsat_bench.report.repeat import local_root
 from landsat_bench.storage import objects
 from landsat_bench.storage.keys import digest_of, key_of, make_key, sha256
 from landsat_bench.storage.store import Store
@@ -53,7 +54,7 @@ def reduce(store: Store, plan: Plan) -> Run:
         scored=results.scored,
         drift=results.drift,
         objects=used,
-        holes=results.holes,
+        holes=list(map(str, results.holes)),
     )
 
 
@@ -81,7 +82,7 @@ def _report(
 
     from landsat_bench.report.render import render
 
-    contents = render(results.findings(manifests))
+    contents = render(*results.findings(manifests), local_root(plan.config_fields))
     digests = {file: sha256(content) for file, content in contents.items()}
     report = Report(folder=f"reports/{plan.edition}/{make_key(digests)}", files=digests)
     objects.in_threads(lambda file: store.put(f"{report.folder}/{file}", contents[file]), contents)

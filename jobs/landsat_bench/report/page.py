@@ -1,181 +1,127 @@
 """report.html: one file that opens offline."""
 
-import platform
-from importlib.metadata import version
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
-from landsat_bench.formats.plan import PlannedDataset
-from landsat_bench.report import gallery, plots, published, tables, text
-from landsat_bench.report.findings import Findings, headline_rows
-from landsat_bench.storage.keys import digest_of
-
-LIBRARIES = ("landsat-bench", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
-COLUMNS = [
-    *("id", "lon", "lat", "labels", "status", "reason", "passed_over", "item_id", "pack", "row"),
-    *("step", "days_from_target", "scene_cloud", "cloud_ratio"),
-]
-MISSING_SHOWN = 20
+from landsat_bench.domain.tasks import METRICS
+from landsat_bench.report import published, tables, text
+from landsat_bench.report.findings import Findings
+from landsat_bench.report.pictures import plot_uri
+from landsat_bench.report.quality import Quality
+from landsat_bench.report.repeat import CONFIG_FILE, versions_text
+from landsat_bench.report.summary import summary
 
 
-def render(findings: Findings, paper_tables: list[tables.Table]) -> dict[str, bytes]:
-    """The page, and its plots as files."""
-    plan, files = findings.plan, dict[str, bytes]()
-    with plots.styled():
-        sections = [
-            _Section(findings, number, dataset, files).context()
-            for number, dataset in enumerate(plan.datasets, 1)
-        ]
+def render(
+    findings: Findings,
+    paper_tables: list[tables.Table],
+    files: Mapping[str, bytes],
+    explorers: list[dict[str, Any]],
+    qualities: list[Quality],
+) -> bytes:
+    """`files` has the plots. A merged report has no `qualities`."""
+    record, rows = findings.record, findings.scores.headlines
     environment = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = text.percent
+    environment.filters |= {
+        "percent": text.percent,
+        "interval": text.interval,
+        "versions": versions_text,
+        "thousands": "{:,}".format,
+    }
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
-    def cell(row: Any) -> dict[str, Any]:
-        interval = (
-            f"{text.percent(row.ci_low)} to {text.percent(row.ci_high)}"
-            if pd.notna(row.ci_low)
-            else ""
-        )
-        return {
-            "value": row.value if row.status == "ok" else -1,
-            "text": text.score_cell(row),
-            "interval": interval,
-            "paper": tables.published_beside(findings, row),
-        }
-
-    ran = (
-        findings.ran.assign(
-            on=findings.ran["device"].astype(str) + ", " + findings.ran["precision"].astype(str)
-        )
-        .groupby("backbone")["on"]
-        .agg("; ".join)
-    )
-    html = environment.get_template("report.html.jinja").render(
-        plan=plan,
-        simulated=(
-            text.SIMULATED
-            if any(manifest.simulated for manifest in findings.manifests.values())
-            else None
-        ),
-        holes=findings.holes,
-        notes=findings.notes,
-        tables=paper_tables,
-        leaderboard=text.wide(findings.results, cell),
-        differences=published.differences(plan, tables.comparable(findings)),
-        gains=tables.headline_gains(findings),
-        sections=sections,
-        drift=text.drift_table(findings.drift) if len(findings.drift) else None,
-        probe_names=text.PROBE_NAMES,
-        config=yaml.safe_dump(
-            _without_none(plan.config_fields),
-            sort_keys=False,
-            allow_unicode=True,
-        ),
-        versions={"Python": platform.python_version()}
-        | {name: version(name) for name in LIBRARIES},
-        models=[
-            (
-                backbone,
-                backbone.weights_object and digest_of(backbone.weights_object),
-                ran.get(backbone.name, ""),
-            )
-            for backbone in plan.backbones
-        ],
-    )
-    return files | {"report.html": html.encode()}
-
-
-def _without_none(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_none(item) for key, item in value.items() if item is not None}
-    return list(map(_without_none, value)) if isinstance(value, list) else value
-
-
-class _Section:
-    """One dataset's part of the page."""
-
-    def __init__(
-        self, findings: Findings, number: int, dataset: PlannedDataset, files: dict[str, bytes]
-    ) -> None:
-        self._findings, self._number, self._dataset, self._files = findings, number, dataset, files
-        self._manifest = findings.manifests[dataset.name]
-        self._title = text.dataset_title(
-            dataset.name, self._manifest, findings.plan.config.protocol
-        )
-
-    def context(self) -> dict[str, Any]:
-        findings, dataset, classes = self._findings, self._dataset, self._dataset.labelling.classes
-        table = self._manifest.read(findings.store, COLUMNS)
-        chips, missing = table[table["status"] == "ok"], table[table["status"] != "ok"]
-        probes = findings.plan.config.probes
-        best = findings.best(dataset.name, "linear" if "linear" in probes else probes[0])
-        examples, mistakes, confusion, per_class = gallery.examples(chips, classes), [], None, None
-        if best is not None:
-            predictions = findings.predictions(best)
-            classes = list(predictions.classes)
-            mistakes, confusion = gallery.mistakes(predictions), gallery.confusion(predictions)
-            rows = self._own(findings.per_class)
-            rows = rows[(rows["backbone"] == best.backbone) & (rows["probe"] == best.probe)]
-            per_class = rows.pivot(index="class", columns="metric", values="value").loc[classes]
-        shown = {
-            *(mistake["id"] for mistake in mistakes),
-            *(sample_id for ids in examples.values() for sample_id in ids),
-        }
-        acquisition = [self._plot("acquisition", plots.acquisition(chips, self._title))]
-        if table["lon"].notna().all():
-            acquisition.insert(0, self._plot("map", plots.sample_map(table, self._title)))
-        return {
-            "number": self._number,
-            "dataset": dataset,
-            "manifest": self._manifest,
-            "scores": self._plot(
-                "scores",
-                plots.scores(self._own(headline_rows(findings.results)), self._title),
-                pdf=True,
-            ),
-            "curves": self._by_probe("label-efficiency", plots.curves, findings.curves),
-            "drift": self._by_probe("drift", plots.drift, findings.drift),
-            "acquisition": acquisition,
-            "chips": len(chips),
-            "scenes": chips["item_id"].nunique(),
-            "missing": missing.head(MISSING_SHOWN).fillna({"passed_over": ""}),
-            "missing_count": len(missing),
-            "pictures": gallery.pictures(
-                findings.store, self._manifest, chips[chips["id"].isin(shown)]
-            ),
-            "examples": examples,
-            "best": best,
-            "scored_classes": classes,
-            "mistakes": mistakes,
-            "confusion": confusion,
-            "per_class": per_class,
-        }
-
-    def _own(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[rows["dataset"] == self._dataset.name] if len(rows) else rows
-
-    def _by_probe(self, kind: str, draw: Any, rows: pd.DataFrame) -> list[str]:
-        groups = self._own(rows).groupby("probe") if len(rows) else []
+    def plots(*starts: str) -> list[str]:
+        """Those whose names start with one of these, after the dataset's number."""
+        names = [name for name in files if name.endswith(".png")]
         return [
-            self._plot(
-                f"{kind}-{probe}", draw(part, f"{self._title}, {text.PROBE_NAMES[probe]}"), pdf=True
-            )
-            for probe, part in groups
+            plot_uri(files[name]) for name in names if name.partition("-")[2].startswith(starts)
         ]
 
-    def _plot(self, kind: str, figure: Figure, *, pdf: bool = False) -> str:
-        # Numbered, because a dataset's name is text and never a path.
-        name = f"plots/{self._number}-{kind}"
-        self._files[f"{name}.png"] = plots.encode(figure, "png")
-        if pdf:
-            self._files[f"{name}.pdf"] = plots.encode(figure, "pdf")
-        return gallery.data_uri("png", self._files[f"{name}.png"])
+    def own_plots(number: int) -> list[str]:
+        names = (f"plots/{number}-{kind}.png" for kind in ("map", "acquisition"))
+        return [plot_uri(files[name]) for name in names if name in files]
+
+    causes = defaultdict(list)
+    for hole in record.holes:
+        causes[hole.backbone, hole.cause].append(hole.dataset)
+    html = environment.get_template("report.html.jinja").render(
+        record=record,
+        simulated=text.SIMULATED if rows["simulated"].any() else None,
+        causes=causes,
+        summary=summary(findings.scores),
+        notes=[*findings.notes, *published.differences(record)],
+        tables=paper_tables,
+        leaderboard=_leaderboard(findings),
+        is_tested=findings.scores.comparisons["p"].notna().any(),
+        gains=tables.headline_gains(findings),
+        drift=text.drift_table(findings.drift) if len(findings.drift) else None,
+        plots=plots,
+        own_plots=own_plots,
+        qualities=[quality.shown for quality in qualities],
+        probe_names=text.PROBE_NAMES,
+        config_file=CONFIG_FILE,
+        data={
+            "probes": text.PROBE_NAMES,
+            "datasets": [one | _standing(findings, one["dataset"]) for one in explorers],
+        },
+    )
+    return html.encode()
+
+
+def _leaderboard(findings: Findings) -> pd.DataFrame:
+    def cell(row: Any) -> dict[str, Any]:
+        return {
+            "value": row.value if row.status == "ok" else None,
+            "text": text.score_cell(row),
+            "interval": text.interval(row),
+            "is_best": text.is_true(row.best),
+            "is_tied": text.is_true(row.tied_with_best),
+            "paper": published.published_score(
+                findings.record, row.dataset, row.backbone, row.probe
+            ),
+        }
+
+    return text.wide(findings.scores.headlines, cell, absent=None)
+
+
+def _standing(findings: Findings, dataset: str) -> dict[str, Any]:
+    """For the page's script: each score in words, the best first, and each pair's test."""
+    scores = findings.scores
+    probes = sorted(findings.record.evaluation.probes, key=lambda probe: probe != "linear")
+    pairs = scores.comparisons[scores.comparisons["dataset"] == dataset]
+    return {
+        "scores": [
+            (
+                row.backbone,
+                probe,
+                METRICS[row.metric].title,
+                text.percent(row.value),
+                text.interval(row),
+            )
+            for probe in probes
+            for row in scores.ranked(dataset, probe).itertuples()
+        ],
+        "leads": [
+            (
+                *(
+                    pair.probe,
+                    pair.first,
+                    pair.second,
+                    text.percent(pair.difference),
+                    text.interval(pair),
+                ),
+                text.p_value(pair.p_adjusted) if pd.notna(pair.p) else "",
+            )
+            for pair in pairs.itertuples()
+        ],
+    }

@@ -2,6 +2,7 @@
 
 from landsat_bench.formats.manifest import Manifest
 from landsat_bench.formats.plan import Plan, PlannedDataset
+from landsat_bench.formats.run_record import DatasetRecord, RunRecord
 
 _COLUMNS = [
     (dataset, probe)
@@ -57,21 +58,30 @@ def papers_own(plan: Plan, dataset: PlannedDataset, manifest: Manifest) -> str |
     return dataset.labelling.same_as if as_in_paper and real else None
 
 
-def published_score(plan: Plan, paper_name: str | None, backbone: str, probe: str) -> float | None:
-    if paper_name and any(
-        known.name == backbone and known.is_published for known in plan.backbones
-    ):
+def comparable_name(record: RunRecord, dataset: DatasetRecord) -> str | None:
+    """The paper's name for a dataset, if its headline metric is the paper's too."""
+    task = dataset.labelling.task
+    return (
+        dataset.paper_name if task.headline(record.evaluation.metric) == task.usual_metric else None
+    )
+
+
+def published_score(record: RunRecord, dataset: str, backbone: str, probe: str) -> float | None:
+    paper_name = next(
+        comparable_name(record, one) for one in record.datasets if one.name == dataset
+    )
+    if paper_name and any(model.name == backbone and model.is_published for model in record.models):
         return _TABLE_2[backbone][_COLUMNS.index((paper_name, probe))]
     return None
 
 
-def differences(plan: Plan, comparable: dict[str, str]) -> list[str]:
-    """What a reader must know before comparing. `comparable` maps our names to the paper's."""
-    notes = []
-    if any(not plan.dataset(name).published for name in comparable):
+def differences(record: RunRecord) -> list[str]:
+    """What a reader must know before comparing."""
+    comparable, notes = [dataset for dataset in record.datasets if dataset.paper_name], []
+    if any(not dataset.published for dataset in comparable):
         notes.append(OTHER_CHIPS)
-    if comparable and plan.config.solver != "sag":
+    if comparable and record.evaluation.solver != "sag":
         notes.append(OTHER_SOLVER)
-    if "lc100-l" in comparable.values():
+    if any(dataset.paper_name == "lc100-l" for dataset in comparable):
         notes.append(LC100_FINDING)
     return notes

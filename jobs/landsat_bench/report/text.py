@@ -1,142 +1,142 @@
-"""Tables as Markdown and LaTeX, in which users' names stay text."""
+"""Scores in words, marks and Markdown, in which users' names stay text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from landsat_bench.domain.backbones import BASELINES
-from landsat_bench.domain.protocols import Protocol
 from landsat_bench.domain.split_rules import scored_overlap
-from landsat_bench.formats.manifest import Manifest
-from landsat_bench.report.findings import headline_rows
+from landsat_bench.domain.tasks import METRICS
+from landsat_bench.formats.run_record import DatasetRecord, RunRecord
 
-PROBE_NAMES = {"knn": "kNN", "linear": "LP"}
-METRIC_NAMES = {"oa": "overall accuracy", "map_micro": "micro mAP"}
+PROBE_NAMES = {"knn": "kNN", "linear": "linear probe"}
+PROBE_MEANINGS = {
+    "knn": "kNN is a vote of the nearest train samples.",
+    "linear": "The linear probe is logistic regression on a model's features.",
+}
 SIMULATED = "The imagery is SIMULATED: these scores say nothing about real Landsat data."
 MARKS = {
+    "★": "the best score of its column",
+    "≈": "a paired test cannot tell it from the best",
+    "↓": "does not beat location-only or does not beat zonal-stats",
     "†": "does not beat the label prior",
     "‡": "the features have collapsed",
     "§": "the solver stopped before converging",
     "¶": "some held-out chips overlap train chips on the ground",
 }
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-# After a sign, such text calls nothing and refers to no cell: -88.00_+40.1, for one.
-PLAIN_TEXT = re.compile(r"[+@-](?![A-Za-z]{1,3}\d+$)(?:[\w .,;-]|(?<=[_eE])\+)*")
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "\n": " ",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-    "§": r"\S{}",
-    "¶": r"\P{}",
-}
 
 
-def dataset_title(name: str, manifest: Manifest, protocol: Protocol) -> str:
-    warnings = ["simulated"] if manifest.simulated else []
-    if scored_overlap(manifest.labelling, protocol):
+def dataset_title(dataset: DatasetRecord, record: RunRecord) -> str:
+    warnings = ["simulated"] if dataset.simulated else []
+    if scored_overlap(dataset.labelling, record.evaluation.protocol):
         warnings.append("splits overlap")
-    return f"{name} ({', '.join(warnings)})" if warnings else name
+    return f"{dataset.name} ({', '.join(warnings)})" if warnings else dataset.name
 
 
 def percent(value: float) -> str:
     return f"{100 * value:.1f}"
 
 
+def interval(row: Any) -> str:
+    return f"{percent(row.ci_low)} to {percent(row.ci_high)}" if pd.notna(row.ci_low) else ""
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def rivals_not_beaten(row: Any) -> list[str]:
+    """Of the two rows that a model is worth nothing without beating."""
+    verdicts = {"location-only": row.beats_location, "zonal-stats": row.beats_zonal}
+    if row.backbone in BASELINES:
+        return []
+    return [
+        name
+        for name, beats in verdicts.items()
+        if name != row.backbone and pd.notna(beats) and not beats
+    ]
+
+
 def marks(row: Any) -> str:
     flagged = (
-        not row.beats_prior and row.backbone not in BASELINES[:1],
+        row.best,
+        row.tied_with_best,
+        bool(rivals_not_beaten(row)),
+        not row.beats_prior and row.backbone != BASELINES[0],
         row.collapsed,
         not row.converged,
         row.overlap > 0,
     )
-    return "".join(mark for mark, applies in zip(MARKS, flagged, strict=True) if applies)
+    return "".join(mark for mark, flag in zip(MARKS, flagged, strict=True) if is_true(flag))
 
 
-def score_cell(row: Any, *, with_interval: bool = False) -> str:
-    if row.status != "ok":
-        return str(row.status)
-    interval = (
-        f" ({percent(row.ci_low)} to {percent(row.ci_high)})"
-        if with_interval and pd.notna(row.ci_low)
-        else ""
-    )
-    return percent(row.value) + marks(row) + interval
+def is_true(flag: Any) -> bool:
+    """A cell of a column that may be empty."""
+    return bool(pd.notna(flag) and flag)
 
 
-def wide(results: pd.DataFrame, cell: Callable[[Any], object]) -> pd.DataFrame:
+def score_cell(row: Any) -> str:
+    return percent(row.value) + marks(row) if row.status == "ok" else str(row.status)
+
+
+def wide(
+    headlines: pd.DataFrame, cell: Callable[[Any], object], absent: object = "not run"
+) -> pd.DataFrame:
     """The paper's Table 2: a row for each backbone, and a column for each dataset and probe."""
-    rows: dict[str, dict[str, object]] = {}
-    for row in headline_rows(results).itertuples():
-        rows.setdefault(row.backbone, {"Backbone": row.backbone})[
-            f"{row.dataset} {PROBE_NAMES[row.probe]}"
-        ] = cell(row)
-    return pd.DataFrame(rows.values())
+    cells = {(row.backbone, row.dataset, row.probe): cell(row) for row in headlines.itertuples()}
+    names = headlines["backbone"].unique()
+    columns = {
+        f"{dataset} {PROBE_NAMES[probe]}": [
+            cells.get((name, dataset, probe), absent) for name in names
+        ]
+        for dataset in headlines["dataset"].unique()
+        for probe in headlines["probe"].unique()
+    }
+    return pd.DataFrame({"Backbone": names} | columns)
 
 
-def caption(results: pd.DataFrame) -> str:
-    rows = headline_rows(results)
+def metrics_sentence(headlines: pd.DataFrame) -> str:
     metrics = "; ".join(
-        f"{dataset}: {METRIC_NAMES[metric]}"
-        for dataset, metric in rows.groupby("dataset", sort=False)["metric"].first().items()
+        f"{row.dataset}: {METRICS[row.metric].title}"
+        for row in headlines.drop_duplicates("dataset").itertuples()
     )
-    used = "".join(marks(row) for row in rows.itertuples() if row.status == "ok")
-    first = rows.iloc[0]
+    return f"Percent on the test split ({metrics})."
+
+
+def caption(headlines: pd.DataFrame) -> str:
+    used = "".join(marks(row) for row in headlines.itertuples() if row.status == "ok")
+    first = headlines.iloc[0]
     edition = f", edition {first.edition_name}" if pd.notna(first.edition_name) else ""
-    sentences = [f"Percent on the test split ({metrics}). Protocol {first.protocol}{edition}."]
+    sentences = [metrics_sentence(headlines), f"Protocol {first.protocol}{edition}."]
+    sentences += [PROBE_MEANINGS[probe] for probe in headlines["probe"].unique()]
     sentences += [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in used]
-    if rows["simulated"].any():
+    if headlines["ci_low"].notna().any():
+        sentences.append(what_is_drawn(headlines))
+    if headlines["simulated"].any():
         sentences.append(SIMULATED)
     return " ".join(sentences)
 
 
-def is_formula(text: str) -> bool:
-    return text.startswith(FORMULA_STARTS) and not PLAIN_TEXT.fullmatch(text)
+def what_is_drawn(rows: pd.DataFrame) -> str:
+    def drawn(row: Any) -> str:
+        if pd.isna(row.square_km):
+            return f"{row.squares:,} locations, whose places are unknown"
+        if row.squares == 1:
+            return "one square, which allows none"
+        return f"{row.squares:,} squares of {row.square_km:g} km"
 
-
-def to_csv(table: pd.DataFrame) -> bytes:
-    """CSV in which no text can start a spreadsheet formula."""
-    table = table.copy()
-    for name in table.select_dtypes(["object", "string"]):
-        table[name] = table[name].map(
-            lambda cell: f"'{cell}" if isinstance(cell, str) and is_formula(cell) else cell
-        )
-    return str(table.to_csv(index=False, lineterminator="\n")).encode()
-
-
-def results_files(
-    results: pd.DataFrame,
-    per_class: pd.DataFrame,
-    holes: Sequence[str] = (),
-    drift: pd.DataFrame | None = None,
-    notes: Sequence[str] = (),
-) -> dict[str, bytes]:
-    parts = [markdown(wide(results, score_cell)), escape_markdown(caption(results))]
-    parts += map(escape_markdown, notes)
-    parts += [f"Failed: {escape_markdown(hole)}" for hole in holes]
-    if drift is not None and len(drift):
-        parts += ["Drift, on the samples that both editions have:", markdown(drift_table(drift))]
-    return {
-        "results.csv": to_csv(results),
-        "results.parquet": results.to_parquet(index=False),
-        "results.md": ("\n\n".join(parts) + "\n").encode(),
-        "per-class.csv": to_csv(per_class),
-    }
+    datasets = rows.dropna(subset="squares").drop_duplicates("dataset").itertuples()
+    counts = "; ".join(f"{row.dataset}: {drawn(row)}" for row in datasets)
+    return f"Intervals and paired tests resample the ground of the test split ({counts})."
 
 
 def drift_table(drift: pd.DataFrame) -> pd.DataFrame:
-    drift = drift.sort_values(["dataset", "backbone", "probe", "edition"])
+    """In the config's order, and then by edition."""
+    order = drift.groupby(["dataset", "backbone", "probe"], sort=False).ngroup()
+    drift = drift.assign(order=order, probe=drift["probe"].map(PROBE_NAMES))
+    drift = drift.sort_values(["order", "edition"])
     names = {
         "paper": "Paper edition",
         "value": "This edition",
@@ -147,26 +147,6 @@ def drift_table(drift: pd.DataFrame) -> pd.DataFrame:
     return labels.assign(
         **{title: drift[column].map(percent) + mark for column, title in names.items()}
     )
-
-
-def comparison(tests: pd.DataFrame, notes: Sequence[str]) -> str:
-    rows = [
-        {
-            "Dataset": test.dataset,
-            "Probe": PROBE_NAMES[test.probe],
-            "Metric": METRIC_NAMES[test.metric],
-            "First": percent(test.first_value),
-            "Second": percent(test.second_value),
-            "Difference": f"{100 * test.difference:+.1f}",
-            "95% interval": f"{percent(test.ci_low)} to {percent(test.ci_high)}",
-            "p": f"{test.p_value:.3f}",
-            "Better": (
-                test.first if test.ci_low > 0 else test.second if test.ci_high < 0 else "not shown"
-            ),
-        }
-        for test in tests.itertuples()
-    ]
-    return "\n\n".join([markdown(pd.DataFrame(rows)), *map(escape_markdown, notes)])
 
 
 def escape_markdown(text: str) -> str:
@@ -183,34 +163,3 @@ def markdown(table: pd.DataFrame) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
-
-
-def latex(table: pd.DataFrame, title: str) -> str:
-    """Needs the booktabs package."""
-
-    def escape(text: object) -> str:
-        return str(text).translate(str.maketrans(_LATEX))
-
-    header, *body = (
-        " & ".join(map(escape, row)) + r" \\" for row in (table.columns, *table.to_numpy())
-    )
-    columns = "l" + "r" * (len(table.columns) - 1)
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{escape(title)}}}",
-        rf"\begin{{tabular}}{{{columns}}}",
-    ]
-    return "\n".join(
-        [
-            *lines,
-            r"\toprule",
-            header,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-            "",
-        ]
-    )
