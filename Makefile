@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# More random histories, and kills at random moments on S3.
+# More random histories, kills at random moments on S3, and the largest report.
 test-long: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 -m long
 

@@ -30,8 +30,8 @@ def job(archive, tmp_path_factory):
     """The config, its results folder, and the ids that were given a wrong label."""
     folder = tmp_path_factory.mktemp("files")
     table = pd.read_csv(archive / "cover.csv")
-    spoilt = table.query("split == 'train' and label == 'water'").index[::8][:4]
-    table.loc[spoilt, "label"] = "town"
+    spoilt = table.query("split == 'train' and label == 'forest'").index[::10][:4]
+    table.loc[spoilt, "label"] = "water"
     table.loc[table.index.difference(spoilt)[::15], "time"] = "2015-01-01"
     table.loc[table.index.difference(spoilt)[1::3], "time"] = "2019-07-10"
     table.to_csv(folder / "cover.csv", index=False)
@@ -226,7 +226,7 @@ def test_wrong_train_labels_are_the_first_suspects(job):
     _, out, spoilt = job
     listed = read_csv(out / "suspect-labels.csv").query("dataset == 'cover'")
     found = listed[listed["id"].isin(spoilt)]
-    assert found[["label", "suggested"]].to_numpy().tolist() == [["town", "water"]] * 4
+    assert found[["label", "suggested"]].to_numpy().tolist() == [["water", "forest"]] * 4
     assert (listed["models"] >= 2).all() and len(listed) < 25
 
 
