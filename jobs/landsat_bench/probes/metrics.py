@@ -15,6 +15,8 @@ from landsat_bench.probes.parallel import over_blocks
 # Groups x draws: how many times each group is counted.
 Weights = Matrix
 DRAWS_AT_ONCE = 32
+# Past this many, a search in random order waits on memory, and sorting first is quicker.
+CACHED_THRESHOLDS = 10_000
 CLASS_MEASURES = ("ap", "precision", "recall", "f1")
 
 
@@ -122,6 +124,9 @@ class Metrics:
         """Average precision as a function of the weights. The sorting is done once, here."""
         # Precision matters only at the scores of positives, so all between two of them is one step.
         thresholds = np.unique(-scores[truth])
+        if len(thresholds) > CACHED_THRESHOLDS:
+            order = np.argsort(-scores)
+            truth, scores, group = truth[order], scores[order], group[order]
         step = np.searchsorted(thresholds, -scores)
         shape, matters = (len(thresholds), self._count), step < len(thresholds)
         positives = _counts(step[truth], group[truth], shape, self._dtype)
