@@ -119,6 +119,14 @@ def test_curves_stand_on_the_labels_used_and_drift_on_each_editions_shared_sampl
     assert list(reference.get_ydata()) == [80, 70]
 
 
+@pytest.mark.parametrize("counts", [(3.9e9, 9.4e9), (1e9, 1e9), (2e3, 5e12)])
+def test_flops_can_be_read_off_their_axis(counts):
+    axes = plots.flops(rows_for(2, probe=["knn"]).assign(flops=counts), "title").axes[0]
+    low, high = axes.get_xlim()
+    assert low < counts[0] and counts[1] < high
+    assert 2 <= sum(low <= tick <= high for tick in axes.get_xticks()) <= 6
+
+
 def test_a_plot_without_intervals_promises_none():
     rows = rows_for(2, probe=["knn"])
     assert "interval" in plots.scores(rows, "title").axes[0].get_xlabel()

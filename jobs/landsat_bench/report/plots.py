@@ -84,13 +84,17 @@ def flops(rows: pd.DataFrame, title: str) -> Figure:
     probes = shown.groupby("probe", sort=False)
     figure = new_figure(0.5 + len(probes) * (height + 0.4), title)
     panels = figure.subplots(len(probes), 2, width_ratios=(4, 3), squeeze=False)
-    limits = shown["flops"].min() / 3, shown["flops"].max() * 3
+    # Whole powers of ten, so that the axis has at least two labels.
+    limits = (
+        10 ** np.floor(np.log10(shown["flops"].min() / 1.2)),
+        10 ** np.ceil(np.log10(shown["flops"].max() * 1.2)),
+    )
     for (axes, names), (probe, part) in zip(panels, probes, strict=True):
         part = part.sort_values("value")
         axes.set_title(PROBE_NAMES[probe], fontsize=9)
         axes.set(xscale="log", xlim=limits, ylabel=_score_label(rows))
         axes.xaxis.set(major_formatter=EngFormatter(), major_locator=LogLocator(numticks=5))
-        axes.minorticks_off()
+        axes.tick_params(which="minor", labelbottom=False)
         lines = np.array([lines_of(labels[name]) + 0.1 for name in part["backbone"]])
         names.set(ylim=(0, lines.sum()))
         names.axis("off")

@@ -86,8 +86,9 @@ def _original_sensor(findings: Findings) -> Table:
         )
     )
     caption = (
-        f"The best linear probe. {text.metrics_sentence(findings.scores.headlines)} The original"
-        " sensor's stands beside it only for the paper's own datasets, protocol and metric."
+        "The best linear probe among the models that see the chips."
+        f" {text.metrics_sentence(findings.scores.headlines)} Published scores on the original"
+        " sensor are shown only for the paper's own datasets, protocol and metric."
     )
     return Table("table3", caption, values, shown)
 
