@@ -270,6 +270,7 @@ def test_kubernetes_accepts_every_object_and_the_readmes_submit_line(cluster):
     ]
 
 
+@pytest.mark.long
 def test_the_papers_whole_plan_fits_argos_limits(data, cli, tmp_path):
     """The real EuroSAT and LC100 footprints, and a simulated grid of BigEarthNet's size."""
     config = write_config(

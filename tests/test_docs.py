@@ -66,6 +66,7 @@ def test_links_lead_somewhere(page):
             ]
 
 
+@pytest.mark.long
 def test_the_demo_says_that_it_is_simulated(tmp_path):
     done = subprocess.run(
         [*CLI, "demo"],

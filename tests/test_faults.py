@@ -39,9 +39,7 @@ def assert_as_clean(store, clean):
     assert invoke(["verify", str(store)]) == 0
 
 
-@pytest.mark.parametrize(
-    "any_store", ["local", pytest.param("s3", marks=pytest.mark.long)], indirect=True
-)
+@pytest.mark.long
 def test_each_step_killed_at_random_moments(any_store, archive, clean, tmp_path):
     seconds, chance, kills, attempt = {}, random.Random(0), {}, 0
     while min(kills.values(), default=0) < 6:
@@ -111,6 +109,7 @@ def test_a_write_that_finds_no_room_loses_nothing(archive, clean, cli, tmp_path)
     assert_as_clean(tmp_path / "store", clean)
 
 
+@pytest.mark.long
 def test_the_s3_server_goes_away_and_comes_back(
     s3, seaweedfs, archive, clean, cli, tmp_path, monkeypatch
 ):

@@ -321,6 +321,7 @@ main()
 """
 
 
+@pytest.mark.long
 def test_each_step_runs_without_the_libraries_that_its_image_lacks(project):
     """On a store of format 1, so that the code which reads it is used too."""
     lacking = {

@@ -209,7 +209,7 @@ EVENTS = {
     Project.run_twice_at_once: 1,
     Project.copy_the_store: 1,
 }
-SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 15))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 15))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

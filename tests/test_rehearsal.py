@@ -2,14 +2,18 @@
 
 import json
 
+import pytest
+
 from rehearsal import rehearse_illinois, rehearse_the_kind_demo, workflow_on
 from support import demo_config, write_config
 
 
+@pytest.mark.long
 def test_illinois(data, seaweedfs, s3, serve, cli, tmp_path):
     rehearse_illinois(workflow_on(seaweedfs), data, s3, serve, cli, tmp_path / "config")
 
 
+@pytest.mark.long
 def test_the_kind_demo_and_the_monthly_run(archive, seaweedfs, s3, serve):
     rehearse_the_kind_demo(workflow_on(seaweedfs), serve(archive).url, s3)
 

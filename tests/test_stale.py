@@ -513,7 +513,7 @@ def test_a_geopackage_that_is_still_open_is_read_with_its_edits(local, tmp_path)
     }
 
 
-@pytest.mark.parametrize("place", ["disk", "http", "s3"])
+@pytest.mark.parametrize("place", ["disk", "http", pytest.param("s3", marks=pytest.mark.long)])
 def test_a_source_or_its_lists_that_are_replaced_are_read_again(place, request, serve, tmp_path):
     with tarfile.open(ROOT / "tests/format-1/trials.tar.xz") as archive:
         archive.extractall(tmp_path / "files", filter="data")
