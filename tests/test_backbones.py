@@ -18,23 +18,17 @@ from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.demo.landscape import example_chips
 from landsat_bench.domain.backbones import BUILT_IN, SCALINGS, Backbone, Scaling
 from landsat_bench.embed.encoder import encode, make_encoder, stacked
-from landsat_bench.embed.inference import Network
+from landsat_bench.embed.in_memory import freeze
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.errors import InputError, ServiceError
 from landsat_bench.prepare import backbones
 from landsat_bench.storage import hub
 from landsat_bench.storage.objects import open_store
+from networks import FACTORY, TRAINING_SETTINGS, Z_SCORE, Scaled, network, trained
 from support import TINY, cover, demo_config, listing
 
 CHIPS = np.stack(example_chips(3, 7, 22))
 CHIPS[0, :, :4], CHIPS[1, :, :2] = 0, 65_454
-Z_SCORE = Scaling(mean=list(range(9000, 16_000, 1000)), std=[3000])
-FACTORY = """
-from torch import nn
-
-def build():
-    return nn.Sequential(nn.Conv2d(7, 24, 3), nn.BatchNorm2d(24), nn.ReLU(), nn.Dropout())
-"""
 
 
 def embedded(folder, entry, chips=CHIPS, **options):
@@ -57,18 +51,6 @@ def images(scaling=Z_SCORE, side=224, bands=np.s_[:]):
     )
     values = np.clip(values, *scaling.clip) if scaling.clip else values
     return interpolate(torch.tensor(values).float(), side, mode="bilinear", align_corners=True)
-
-
-def trained(model):
-    """So that a layer which stayed at its start would show."""
-    for name, value in model.state_dict().items():
-        if value.ndim == 1 and value.is_floating_point():
-            value += (
-                0.1
-                * torch.rand_like(value)
-                * (1 if "var" in name else torch.randn_like(value).sign())
-            )
-    return model.eval().requires_grad_(False)
 
 
 def saved(state, path):
@@ -333,15 +315,6 @@ def test_failed_backbones_leave_marked_holes(archive, cli, tmp_path, monkeypatch
         assert "| failed" in (tmp_path / "results.md").read_text()
 
 
-class Scaled(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layer, self.power = nn.Conv2d(7, 16, 3), 1
-
-    def forward(self, images):
-        return self.layer(images).pow(self.power).mean((2, 3))
-
-
 def test_evaluate_scores_an_object_and_notices_every_change(archive, tmp_path):
     model, options = (
         Scaled().train(),
@@ -365,20 +338,30 @@ def test_evaluate_scores_an_object_and_notices_every_change(archive, tmp_path):
     )
 
 
-def network(model, **options):
-    return Network(
-        model,
-        Backbone(name="a", family="object", scaling=Z_SCORE, input_size=22),
-        Config(store="unused", **options),
-    )
-
-
 @pytest.mark.parametrize("architecture", ["resnet10t", "vit_tiny_patch16_224"])
 def test_the_usual_architectures_get_their_fastest_form(architecture):
     model = trained(timm.create_model(architecture, in_chans=7, num_classes=0))
     rewritten, _ = faster(model, images())
     assert not {nn.Linear, nn.BatchNorm2d} & set(map(type, rewritten.modules()))
     assert_close(rewritten(images()[:1]).numpy(), model(images()[:1]))
+
+
+@pytest.mark.parametrize("setting", TRAINING_SETTINGS)
+def test_a_programs_training_settings_reach_no_feature_and_no_key(setting):
+    class Watchful(Scaled):
+        def forward(self, images):
+            for switch in (torch.backends.cuda.matmul, torch.backends.cudnn.conv):
+                assert switch.fp32_precision in ("none", "ieee")
+            return super().forward(images)
+
+    def key_and_features():
+        frozen, keyed = freeze(model, Backbone(name="a", family="object", input_size=22))
+        return keyed.code_sha256, network(frozen)(CHIPS, int).tolist()
+
+    model = Watchful()
+    expected = key_and_features()
+    with TRAINING_SETTINGS[setting]("cpu"):
+        assert key_and_features() == expected
 
 
 def test_the_batch_halves_until_it_fits():

@@ -34,6 +34,8 @@ def _cuda_fault(device: torch.device) -> str | None:
     """With an old driver torch only finds no GPU, and with an old card only a kernel fails."""
     if torch.version.cuda is None and torch.version.hip is None:
         return "this build of torch has no CUDA. Install one that has."
+    if 0 < (count := torch.cuda.device_count()) <= (device.index or 0):
+        return f"this machine has {count} GPU{'s' * (count > 1)}, counted from `cuda:0`."
     try:
         with warnings.catch_warnings(action="ignore"):
             (torch.ones(1, device=device) + 1).item()

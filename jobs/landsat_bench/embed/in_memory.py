@@ -9,6 +9,7 @@ from torch import nn
 
 from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.checkpoints import state_digest
+from landsat_bench.embed.exact import exact_inference
 from landsat_bench.embed.preprocess import pool
 from landsat_bench.errors import InputError
 from landsat_bench.storage.keys import make_key
@@ -22,7 +23,7 @@ def freeze(model: object, backbone: Backbone) -> tuple[nn.Module, Backbone]:
     shape = (2, len(backbone.bands), backbone.input_size, backbone.input_size)
     images = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     try:
-        with torch.no_grad():
+        with exact_inference(images.device):
             # A plain attribute changes the features and is in no state dict.
             behaviour = pool(frozen(images), backbone, len(images)).float().numpy().tobytes()
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:

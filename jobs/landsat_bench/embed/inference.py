@@ -11,6 +11,7 @@ from landsat_bench.config.schema import Config
 from landsat_bench.domain.arrays import Features, Pixels
 from landsat_bench.domain.backbones import Backbone
 from landsat_bench.embed.device import pick_device
+from landsat_bench.embed.exact import exact_inference
 from landsat_bench.embed.preprocess import Preprocess, pool
 from landsat_bench.embed.rewrite import faster
 from landsat_bench.embed.size import measure
@@ -24,11 +25,6 @@ BATCH_SIZES = {"cpu": 4, "mps": 64, "cuda": 512}
 HALF_PRECISION_ERROR = 0.01
 TRIAL_CHIPS = 32
 FAMILY_LIBRARIES = {"dofa": ["torchgeo"], "satlas": ["torchvision"], "prithvi": ["terratorch"]}
-
-
-def _exact_cudnn() -> Any:
-    """cuDNN would otherwise round float32 to ten bits, and time kernels for each last batch."""
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False)
 
 
 class Network:
@@ -71,7 +67,7 @@ class Network:
             return measure(self._model, images)
 
     def __call__(self, chips: Pixels, advance: Advance) -> Features:
-        with torch.no_grad(), _exact_cudnn():
+        with exact_inference(self._device):
             if not self._is_set_up:
                 self._set_up(chips)
             features = self._features(chips, advance)
@@ -93,7 +89,7 @@ class Network:
         pairs = chips[np.arange(len(chips) + len(chips) % 2) % len(chips)].reshape(
             -1, 2, *chips.shape[1:]
         )
-        with torch.no_grad(), _exact_cudnn():
+        with exact_inference(self._device):
             parts = [self._plainly(self._preprocess(self._upload(pair))) for pair in pairs]
         return np.asarray(torch.cat(parts).float().cpu().numpy()[: len(chips)])
 
