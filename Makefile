@@ -9,7 +9,7 @@ STEPS := prepare acquire embed reduce
 # .ci/install-tools puts SeaweedFS, Helm and the rest here.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint workflows constraints images push kind test-images test-long test-slow
+.PHONY: demo test lint workflows constraints images push kind test-gpu test-images test-long test-slow
 
 demo: .venv/installed
 	$(BIN)/landsat-bench demo
@@ -23,13 +23,17 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# More random histories, kills at random moments on S3, and the largest report.
+# The DAG's rehearsal, the demo, kills and outages, more random histories, and the largest report.
 test-long: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 -m long
 
 # Clean installs, and compilation.
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow --ignore tests/test_images.py
+
+# Needs CUDA, and nothing from outside the repository.
+test-gpu: .venv/installed-dev
+	REQUIRE_ALL_TESTS=1 $(BIN)/pytest -m gpu tests/test_cuda.py
 
 # The DAG's rehearsal with each command inside its own image.
 test-images: .venv/installed-dev

@@ -3,7 +3,8 @@
 python benchmarks/embed.py [CHIPS]
 
 On a CPU the peer is plain eager inference on images that are already in memory. On a GPU the
-peers read one GeoTIFF a chip, as they do. The imagery is simulated.
+peers read one GeoTIFF a chip, as they do. The imagery is simulated and the weights are random,
+so it needs nothing from outside the repository.
 """
 
 import shutil
@@ -24,7 +25,6 @@ from torch.utils.data import DataLoader, Dataset
 
 from common import ROUNDS, dense, median_and_range, scratch, show, slow_world, write_config
 from landsat_bench.config.file import load_config
-from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.embed.step import embed
 from landsat_bench.formats.plan import Plan
 from landsat_bench.manage.export import export
@@ -34,13 +34,14 @@ from landsat_bench.prepare.step import prepare
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
-BACKBONES = ["resnet18-imagenet", "resnet50-imagenet", "vit-s16-imagenet"]
+ARCHITECTURES = ["resnet18", "resnet50", "vit_small_patch16_224"]
 GPU = torch.cuda.is_available()
+PEER_CHIPS = 20_000
 
 
 class GeoTiffs(Dataset):
     def __init__(self, folder: Path, *, resize: bool) -> None:
-        self.paths, self.resize = sorted(folder.glob("*.tif"))[:20_000], resize
+        self.paths, self.resize = sorted(folder.glob("*.tif")), resize
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -63,7 +64,7 @@ def loop_rate(model: Any, batches: Any) -> float:
 
 
 def peers(name: str, folder: Path) -> dict[str, float]:
-    model = timm.create_model(BUILT_IN[name].architecture, in_chans=7, num_classes=0).eval()
+    model = timm.create_model(name, in_chans=7, num_classes=0).eval()
     if not GPU:
         images = torch.randn(160, 7, 224, 224)
         loop_rate(model, [images[:16]])
@@ -96,19 +97,37 @@ def ours(store: Store, plan: Plan, job: int) -> tuple[float, float | None]:
     return seconds, float(np.mean([int(line) for line in watcher.communicate()[0].split()]))
 
 
+def sealed(folder: Path, url: str, chips: int) -> tuple[Store, Plan]:
+    """A store that is ready to embed."""
+    backbones = [random_backbone(folder, name) for name in ARCHITECTURES]
+    config = load_config(str(write_config(folder, url, dense(folder, chips), backbones=backbones)))
+    store = open_store(config.store, create=True)
+    plan = prepare(store, config, date.today())
+    acquire_all(store, plan)
+    seal(store, plan)
+    return store, plan
+
+
+def random_backbone(folder: Path, name: str) -> dict[str, str]:
+    torch.manual_seed(0)
+    # timm would start each residual branch at zero, and a GPU is faster on zeros.
+    options = {"zero_init_last": False} if name.startswith("resnet") else {}
+    model = timm.create_model(name, in_chans=7, num_classes=0, **options)
+    torch.optim.swa_utils.update_bn([torch.randn(8, 7, 224, 224)], model)
+    torch.save(model.state_dict(), folder / f"{name}.pth")
+    return {"name": name, "timm": name, "weights": f"{name}.pth", "scaling": "z-score"}
+
+
 def main(chips: int) -> None:
     with slow_world(0) as url, scratch() as folder:
-        config = load_config(
-            str(write_config(folder, url, dense(folder, chips), backbones=BACKBONES))
-        )
-        store = open_store(config.store, create=True)
-        plan = prepare(store, config, date.today())
-        acquire_all(store, plan)
-        seal(store, plan)
+        store, plan = sealed(folder, url, chips)
         if GPU:
-            export(config, "dense", folder / "chips", date.today())
+            few = folder / "few"
+            few.mkdir()
+            config = write_config(few, url, dense(few, min(chips, PEER_CHIPS)))
+            export(load_config(str(config)), "dense", folder / "chips", date.today())
         rows = []
-        for job, name in enumerate(BACKBONES):
+        for job, name in enumerate(ARCHITECTURES):
             rates, busy = defaultdict(list), []
             for _ in range(ROUNDS):
                 for peer, rate in peers(name, folder / "chips").items():
