@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The DAG's rehearsal, the demo, kills and outages, more random histories, and the largest report.
+# The tests that would take `make test` past ten minutes.
 test-long: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 -m long
 

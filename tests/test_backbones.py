@@ -100,6 +100,7 @@ def test_ssl4eo_backbones_are_torchgeos(torchgeo_name, tmp_path, monkeypatch):
     assert_close(tuned, model(images(Scaling(mean=[7272.727], std=[10909.091], clip=(0, 1)))))
 
 
+@pytest.mark.long
 def test_dofa(tmp_path):
     for name in (
         "DOFABase16_Weights.DOFA_MAE",
@@ -123,6 +124,7 @@ def test_dofa(tmp_path):
     assert_close(embedded(tmp_path, {"name": "dofa-b", "weights": path}), expected)
 
 
+@pytest.mark.long
 def test_satlas(tmp_path):
     model = torchgeo.models.swin_v2_b()
     model.features[0][0] = nn.Conv2d(11, 128, 4, 4)
@@ -135,6 +137,7 @@ def test_satlas(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_prithvi(tmp_path):
     from terratorch.models.backbones import prithvi_vit
 

@@ -60,6 +60,7 @@ def run(cli, config, as_of):
     ).value_counts()
 
 
+@pytest.mark.long
 def test_a_monthly_store_equals_a_fresh_one(own_archive, cli, tmp_path):
     items = json.loads((own_archive / "items.json").read_text())["features"]
     configs = [

@@ -295,6 +295,7 @@ def write_lists(folder, pattern, names):
         )
 
 
+@pytest.mark.long
 def test_all_three_run_through_to_a_table(data, serve, tmp_path):
     write_lists(
         tmp_path,

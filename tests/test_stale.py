@@ -344,6 +344,7 @@ def test_prune_does_not_bring_back_a_verdict_that_was_replaced(remote, cli, tmp_
     assert_as_empty_store(config)
 
 
+@pytest.mark.long
 def test_retry_missing_harms_no_edition_and_no_drift(own_archive, serve, cli, tmp_path):
     with (own_archive / "cover.csv").open("a") as table:
         table.write("lost,8.6,48.5,2019-06-15,test,town\n")
