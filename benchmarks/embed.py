@@ -65,16 +65,17 @@ def loop_rate(model: Any, batches: Any) -> float:
 
 def peers(name: str, folder: Path) -> dict[str, float]:
     model = timm.create_model(name, in_chans=7, num_classes=0).eval()
+    model.load_state_dict(torch.load(folder / f"{name}.pth"))
     if not GPU:
         images = torch.randn(160, 7, 224, 224)
         loop_rate(model, [images[:16]])
         # The authors' batch, and the one that we use on a CPU.
         return {f"eager at batch {size}": loop_rate(model, images.split(size)) for size in (16, 4)}
-    model = model.cuda()
+    model, files = model.cuda(), folder / "chips"
     return {
-        "authors": loop_rate(model, DataLoader(GeoTiffs(folder, resize=False), 16, num_workers=8)),
+        "authors": loop_rate(model, DataLoader(GeoTiffs(files, resize=False), 16, num_workers=8)),
         "torchgeo-bench's way": loop_rate(
-            model, DataLoader(GeoTiffs(folder, resize=True), 64, num_workers=8, pin_memory=True)
+            model, DataLoader(GeoTiffs(files, resize=True), 64, num_workers=8, pin_memory=True)
         ),
     }
 
@@ -130,7 +131,7 @@ def main(chips: int) -> None:
         for job, name in enumerate(ARCHITECTURES):
             rates, busy = defaultdict(list), []
             for _ in range(ROUNDS):
-                for peer, rate in peers(name, folder / "chips").items():
+                for peer, rate in peers(name, folder).items():
                     rates[peer].append(rate)
                 seconds, share = ours(store, plan, job)
                 shutil.rmtree(folder / "store/embeddings")
