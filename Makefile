@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 REGISTRY ?= localhost
@@ -44,7 +45,7 @@ workflows: .venv/installed-dev
 	$(BIN)/python -m workflows
 
 constraints: .venv/installed-dev
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version $(PYTHON_VERSION) --no-header --no-annotate \
 		--all-extras --group dev --output-file constraints.txt pyproject.toml
 
 images:
@@ -60,9 +61,10 @@ kind:
 	$(MAKE) images PLATFORM= TORCH_BACKEND=cpu REGISTRY=localhost TAG=$(VERSION)
 	workflows/kind.sh $(VERSION)
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/pip install --constraint constraints.txt --editable .
 	touch $@
 

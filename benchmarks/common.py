@@ -22,6 +22,7 @@ from aiohttp import web
 from landsat_bench.demo.scene_files import projection
 from landsat_bench.demo.server import application
 from landsat_bench.demo.world import World
+from landsat_bench.domain.arrays import DAY
 from landsat_bench.report.text import markdown
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -130,7 +131,7 @@ def dense_samples(count: int, seed: int = 0) -> pd.DataFrame:
         4_600_020 + 99_960 * (square // 4 % 16) + 1200 * (inside // 69),
     )
     lon, lat = projection(32631, 4326).transform(x, y)
-    days = np.datetime64("2017-06-13") + random.integers(350, size=squares)
+    days = np.datetime64("2017-06-13") + random.integers(350, size=squares) * DAY
     label_sets = np.array(
         [";".join(f"class {n}" for n in random.choice(19, 3, replace=False)) for _ in range(500)]
     )
@@ -151,7 +152,7 @@ def dense_samples(count: int, seed: int = 0) -> pd.DataFrame:
 def scattered_samples(count: int) -> pd.DataFrame:
     """Evenly over the globe between 60 degrees south and 70 north, and over five years."""
     random = np.random.default_rng(0)
-    days = np.datetime64("2017-01-01") + random.integers(5 * 365, size=count)
+    days = np.datetime64("2017-01-01") + random.integers(5 * 365, size=count) * DAY
     return pd.DataFrame(
         {
             "id": np.char.add("point-", np.arange(count).astype(str)),

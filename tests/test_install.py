@@ -13,8 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-@pytest.mark.parametrize("python", ["python3.11", "python3.12"])
-def test_a_clean_install_runs_the_demo(python, origin, tmp_path):
+def test_a_clean_install_runs_the_demo(origin, tmp_path):
     def call(*command):
         environment = {
             name: value for name, value in os.environ.items() if name != "PYTHONPATH"
@@ -28,7 +27,7 @@ def test_a_clean_install_runs_the_demo(python, origin, tmp_path):
         assert {"py.typed", "LICENSE"} <= {
             name.split("/")[-1] for name in zipfile.ZipFile(package).namelist()
         }
-    call(program(python), "-m", "venv", "clean")
-    # Without the constraints, so that each Python gets the newest libraries, as a user's would.
+    call(sys.executable, "-m", "venv", "clean")
+    # Without the constraints, so that it gets the newest libraries, as a user's would.
     call(program("uv"), "pip", "install", "--python", "clean", package)
     assert "resnet18-imagenet" in call("clean/bin/landsat-bench", "demo")

@@ -41,7 +41,7 @@ def features(kind, seed, rows=400):
 
 
 def exact(c=1.0):
-    return LogisticRegression(C=c, solver="newton-cholesky", tol=1e-12, max_iter=1000)
+    return LogisticRegression(alpha=1 / c, solver="newton-cholesky", tol=1e-12, max_iter=1000)
 
 
 def task_of(multi_label):

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import landsat_bench
+from landsat_bench.domain.arrays import DAY
 from landsat_bench.domain.rules import Rules
 from landsat_bench.prepare import packing
 from support import cover, demo_config, listing, made_by, written_by
@@ -118,7 +119,7 @@ def test_packs_partition_the_samples(seed, monkeypatch):
         0, 0.5, (900, 2)
     ) * random.integers(2, size=(900, 1))
     lon, lat = np.clip(places, (-180, -90), (180, 90)).T
-    days = np.datetime64("2019-01-20") + random.integers(30, size=900)
+    days = np.datetime64("2019-01-20") + random.integers(30, size=900) * DAY
     ids = [f"{row:04}" for row in range(900)]
     table = pa.table(
         {"id": ids, "lon": lon, "lat": lat, "start": days, "end": days, "geometry": [b""] * 900}
@@ -135,7 +136,7 @@ def test_packs_partition_the_samples(seed, monkeypatch):
 def test_scattered_samples_share_few_packs():
     random = np.random.default_rng(0)
     lon, lat = random.uniform((-180, -60), (180, 70), (20_000, 2)).T
-    days = np.datetime64("2017-01-01") + random.integers(5 * 365, size=20_000)
+    days = np.datetime64("2017-01-01") + random.integers(5 * 365, size=20_000) * DAY
     table = pa.table({"lon": lon, "lat": lat, "start": days, "end": days})
     rules = Rules(edition="paper", bands=("SR_B1",) * 7, chip_size=22, max_chip_cloud=None)
     packs, _ = packing.divide(table, np.arange(20_000, dtype=np.uint64), rules, 1, recheck=False)

@@ -22,6 +22,7 @@ from aiohttp import web
 import landsat_bench
 from landsat_bench.config.file import load_config
 from landsat_bench.domain import identity, protocols
+from landsat_bench.domain.arrays import DAY
 from landsat_bench.domain.backbones import BUILT_IN, Backbone
 from landsat_bench.domain.bands import SR_BANDS
 from landsat_bench.domain.rules import NEVER, Rules
@@ -269,12 +270,12 @@ def test_doubt_lasts_just_while_an_unpublished_scene_could_win(edition):
     random = np.random.default_rng(0)
     for _ in range(40):
         start = np.array(["2020-06-01"], "datetime64[D]")
-        end = start + random.choice([0, 45])
+        end = start + random.choice([0, 45]) * DAY
         winner = rules.first_step(
-            start, end, start[0] + random.integers(-420, 420), random.choice([5, 15])
+            start, end, start[0] + random.integers(-420, 420) * DAY, random.choice([5, 15])
         )
         step, days = (value.item() for value in winner)
-        rivals = start[0] + np.arange(-420, 460)
+        rivals = start[0] + np.arange(-420, 460) * DAY
         steps, distances = rules.first_step(start, end, rivals, 0)
         beats = (steps != NEVER) & (
             (steps < step) | ((steps == step) & (abs(distances) <= abs(days)))

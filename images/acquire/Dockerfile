@@ -1,5 +1,5 @@
 # Build from the repository's root: make images
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.14-slim
 FROM ${BASE_IMAGE}
 RUN --mount=type=bind,target=/source /source/images/install.sh acquire
 # Only /tmp is writable in a pod.

@@ -1,5 +1,5 @@
 # Build from the repository's root: make images
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.14-slim
 FROM ${BASE_IMAGE}
 # Empty: the default build of torch, which has CUDA on Linux. Or `cpu`.
 ARG TORCH_BACKEND=

@@ -1,5 +1,5 @@
 # Build from the repository's root: make images
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.14-slim
 FROM ${BASE_IMAGE}
 # rasterio's wheels need expat, which slim images lack.
 RUN ldconfig -p | grep -q libexpat || (apt-get update \

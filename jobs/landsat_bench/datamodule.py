@@ -7,6 +7,7 @@ from torch.utils.data import DataLoader
 
 from landsat_bench.datasets import LandsatDataset, Sample
 
+# `plot` quotes this name, so that `inspect.signature` works on it.
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -55,7 +56,7 @@ class LandsatDataModule(LightningDataModule):
         mean, std = self._statistics(batch)
         return batch | {"image": (batch["image"] - mean) / std}
 
-    def plot(self, sample: Sample, **options: Any) -> "Figure":
+    def plot(self, sample: Sample, **options: Any) -> "Figure":  # noqa: UP037
         """torchgeo's tasks call this with a z-scored sample."""
         mean, std = self._statistics(sample)
         return self._any_split.plot(sample | {"image": sample["image"] * std + mean}, **options)

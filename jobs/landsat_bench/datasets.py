@@ -25,6 +25,7 @@ from landsat_bench.readers.statistics import measure
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.store import Store
 
+# `plot` quotes this name, so that `inspect.signature` works on it.
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -128,7 +129,7 @@ class LandsatDataset(Dataset[Sample]):
 
     def plot(
         self, sample: Sample, show_titles: bool = True, suptitle: str | None = None
-    ) -> "Figure":
+    ) -> "Figure":  # noqa: UP037
         """True colour, of a sample whose image is still in digital numbers."""
         from matplotlib import pyplot
 

@@ -36,7 +36,7 @@ def search_once(
     if not len(found.sample) and not may_be_empty:
         raise InputError(
             f"None of the {len(targets.lon)} samples that were tried has a scene:"
-            f" {reason(catalog.lacks(targets, rules).max(), rules)}. Check `catalog` and its"
+            f" {reason(int(catalog.lacks(targets, rules).max()), rules)}. Check `catalog` and its"
             " `collection`, and the samples' places and dates."
         )
     preference = np.arange(len(found.sample)) - np.searchsorted(found.sample, found.sample)

@@ -50,7 +50,7 @@ class Header:
         """None if the bytes are not this tile. Deflate's checksum catches a flipped bit."""
         try:
             pixels: Pixels = self._decode(data, tile)[0][0, :, :, 0]
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             return None
         return pixels
 
@@ -77,7 +77,7 @@ async def read_header(fetcher: Fetcher, href: str) -> Header:
     raise BrokenError(problem)
 
 
-def _parse(file: "_FetchedParts", href: str) -> Header:
+def _parse(file: _FetchedParts, href: str) -> Header:
     file.seek(0)
     page = tifffile.TiffFile(file, name="band", size=file.length).pages.first
     if page.dtype != np.uint16 or page.samplesperpixel != 1:

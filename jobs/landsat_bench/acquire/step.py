@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import aclosing, closing
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +41,6 @@ if sys.platform == "win32":
 else:
     from uvloop import new_event_loop
 
-T = TypeVar("T")
 
 # Packs in one batch share searches and tiles. These bound its memory, and what a crash loses.
 BATCH_PIXEL_BYTES = 200 << 20
@@ -185,7 +184,7 @@ def batches(missing: Batch) -> Iterator[Batch]:
         yield batch
 
 
-def run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
+def run_in_own_loop[T](work: Coroutine[Any, Any, T]) -> T:
     """A notebook's thread already runs an event loop, so this one gets a thread of its own."""
     loop = new_event_loop()
     task = loop.create_task(work)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, product
-from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -15,7 +14,6 @@ from landsat_bench.acquire.header import Header, read_header
 from landsat_bench.acquire.windows import Piece, Windows, pieces_by_tile
 from landsat_bench.domain.arrays import Pixels
 
-T = TypeVar("T")
 # A tile's compressed bytes, or why they cannot be had.
 Encoded = dict[int, memoryview | str]
 # Layer to chip to what is wrong with it.
@@ -29,7 +27,7 @@ CACHE_BYTES = 128 << 20
 STRIPS_IN_FLIGHT = 32
 
 
-async def all_of(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+async def all_of[T](awaitables: Iterable[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, but the first failure stops the rest."""
     tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:

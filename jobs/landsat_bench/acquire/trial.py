@@ -43,14 +43,14 @@ class Targets:
     geometry: NDArray[Any]
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> "Targets":
+    def from_table(cls, table: pa.Table) -> Targets:
         """Chips of a fixed size come without footprints."""
         has_footprints = "geometry" in table.column_names
         geometry = table["geometry"].to_numpy() if has_footprints else np.full(len(table), None)
         lon, lat, start, end = (table[name].to_numpy() for name in ("lon", "lat", "start", "end"))
         return cls(lon, lat, start, end, geometry)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Targets":
+    def __getitem__(self, rows: NDArray[Any]) -> Targets:
         return Targets(
             self.lon[rows], self.lat[rows], self.start[rows], self.end[rows], self.geometry[rows]
         )
@@ -168,7 +168,7 @@ def _shares(stack: Pixels, bands: tuple[str, ...]) -> dict[str, list[float | Non
     thermal = counts(flat[:, bands.index(THERMAL_BAND)]) if THERMAL_BAND in bands else valid
     shares: dict[str, list[float | None]] = {
         "reflectance_ratio": [count / flat.shape[2] for count in valid],
-        "valid_ratio": [count / flat.shape[2] for count in map(min, valid, thermal)],
+        "valid_ratio": [min(both) / flat.shape[2] for both in zip(valid, thermal, strict=True)],
     }
     for name, flag in QA_FLAGS.items():
         flagged = counts(qa & (flag | QA_FILL) == flag)

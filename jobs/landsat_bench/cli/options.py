@@ -36,7 +36,7 @@ def is_config(target: str) -> bool:
     return target.lower().endswith((".yaml", ".yml"))
 
 
-def store_of(target: str) -> "Store":
+def store_of(target: str) -> Store:
     from landsat_bench.config.file import load_config
     from landsat_bench.storage.objects import open_store
 

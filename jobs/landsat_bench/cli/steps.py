@@ -22,7 +22,7 @@ Outputs = Annotated[
 ]
 
 
-def _output_folder(folder: Path | None, step: str, names: list[str]) -> "OutFolder | None":
+def _output_folder(folder: Path | None, step: str, names: list[str]) -> OutFolder | None:
     from landsat_bench.formats.format1.folders import old_step_outputs
     from landsat_bench.storage.out_folder import OutFolder
 
@@ -33,7 +33,7 @@ def _output_folder(folder: Path | None, step: str, names: list[str]) -> "OutFold
     return out
 
 
-def _emit(values: dict[str, object], folder: "OutFolder | None") -> None:
+def _emit(values: dict[str, object], folder: OutFolder | None) -> None:
     print(json.dumps(values))
     if folder:
         folder.write(

@@ -1,7 +1,7 @@
 """Reading a config from YAML, with errors that name the file and the key."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -10,8 +10,6 @@ from landsat_bench.config.schema import Config
 from landsat_bench.errors import InputError
 from landsat_bench.storage import files
 from landsat_bench.storage.network import redact
-
-Model = TypeVar("Model", bound=BaseModel)
 
 NULLS = ("", "~", "null")
 # Any other key that is null counts as left out. These would then keep a base's, which is not "none".
@@ -65,7 +63,7 @@ def parse_config(fields: Mapping[str, Any], source: str, folder: str) -> Config:
     return config.with_locations(lambda place: files.resolve(place, folder))
 
 
-def validate(model: type[Model], fields: Mapping[str, Any], source: str) -> Model:
+def validate[Model: BaseModel](model: type[Model], fields: Mapping[str, Any], source: str) -> Model:
     try:
         return model.model_validate(dict(fields))
     except ValidationError as error:

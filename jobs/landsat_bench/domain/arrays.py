@@ -18,3 +18,6 @@ Features = NDArray[np.float32]
 Matrix = NDArray[np.floating[Any]]
 # Rows x classes.
 Truth = NDArray[np.bool_]
+
+# NumPy adds only numbers with a unit to dates.
+DAY = np.timedelta64(1, "D")

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from landsat_bench.domain.arrays import Days
+from landsat_bench.domain.arrays import DAY, Days
 from landsat_bench.errors import InputError
 
 Edition = Literal["paper", "landsat-9"]
@@ -66,4 +66,4 @@ def _add_years(days: Days, years: NDArray[np.int64]) -> Days:
     month = days.astype("datetime64[M]")
     day_of_month = (days - month).astype(np.int64)
     day_of_month[(month.astype(np.int64) % 12 == 1) & (day_of_month == 28)] = 27
-    return np.asarray((month + years * 12).astype("datetime64[D]") + day_of_month)
+    return np.asarray(month + years * np.timedelta64(12, "M") + day_of_month * DAY)

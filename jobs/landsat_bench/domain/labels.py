@@ -89,7 +89,7 @@ def codes_of(column: pa.ChunkedArray) -> Integers:
     return np.asarray(column.combine_chunks().dictionary_encode().indices, np.int64)
 
 
-def label_matrix(labels: "pd.Series", classes: int) -> Truth:
+def label_matrix(labels: pd.Series, classes: int) -> Truth:
     lists = labels.to_list()
     matrix = np.zeros((len(lists), classes), bool)
     if lists:

@@ -30,8 +30,8 @@ def _filter(size: int, side: int) -> list[tuple[slice, slice, NDArray[np.float32
     """The triangle filter's matrix, as the small blocks along its diagonal."""
     scale = size / side
     centres = (np.arange(side) + 0.5) * scale
-    matrix = np.maximum(1 - np.abs(np.arange(size) + 0.5 - centres[:, None]) / max(scale, 1), 0)
-    matrix = (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
+    triangle = np.maximum(1 - np.abs(np.arange(size) + 0.5 - centres[:, None]) / max(scale, 1), 0)
+    matrix = (triangle / triangle.sum(axis=1, keepdims=True)).astype(np.float32)
     blocks = []
     for outputs in (slice(first, first + 8) for first in range(0, side, 8)):
         first, last = np.flatnonzero(matrix[outputs].any(axis=0))[[0, -1]]

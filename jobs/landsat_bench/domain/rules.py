@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from landsat_bench.domain.arrays import Days, Integers
+from landsat_bench.domain.arrays import DAY, Days, Integers
 from landsat_bench.domain.editions import PLATFORMS, Edition
 from landsat_bench.storage.keys import Record
 
@@ -54,7 +54,8 @@ class Rules(Record):
         """The first and last day that a step allows."""
         narrowest = self._narrowest(start, end)
         margin = np.minimum(narrowest + STEP_DAYS * np.maximum(step - 1, 0), WIDEST_DAYS)
-        return start - margin, end + (margin if self.edition == "paper" else narrowest)
+        after = margin if self.edition == "paper" else narrowest
+        return start - margin * DAY, end + after * DAY
 
     def first_step(
         self, start: Days, end: Days, day: np.datetime64, cloud: float
@@ -78,8 +79,8 @@ class Rules(Record):
         """
         reach = np.maximum(np.abs(days), np.where(step > 0, self._narrowest(start, end), 0))
         last = self.window(start, end, np.minimum(step, LAST_STEP))[1]
-        last = np.where(step == NEVER, last, np.minimum(last, end + reach))
-        return np.asarray(np.datetime64(today) <= last + PUBLICATION_DAYS)
+        last = np.where(step == NEVER, last, np.minimum(last, end + reach * DAY))
+        return np.asarray(np.datetime64(today) <= last + PUBLICATION_DAYS * DAY)
 
     @staticmethod
     def _narrowest(start: Days, end: Days) -> Integers:

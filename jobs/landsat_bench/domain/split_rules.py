@@ -140,7 +140,7 @@ def check_series_stay_apart(table: pa.Table, source: str) -> None:
     following = order[_next_in_ring(location[order])]
     collapses = become_one_date(start[order], end[order], start[following], end[following])
     repeated, total = len(np.unique(location[order][collapses])), location.max(initial=0) + 1
-    if not are_strays(repeated, total):
+    if not are_strays(repeated, int(total)):
         example = dates["location"][order[collapses][0]].as_py()
         raise InputError(
             f"{source}: {repeated:,} of {total:,} time series, such as {example!r}, have one season"

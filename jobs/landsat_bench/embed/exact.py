@@ -32,9 +32,7 @@ def exact_inference(device: torch.device) -> Iterator[None]:
 
 
 def _newer_switches() -> list[Any]:
-    """Each comes before those that inherit from it. torch has had them since 2.9."""
+    """Each comes before those that inherit from it."""
     every: Any = torch.backends
-    if not hasattr(every, "fp32_precision"):
-        return []
     gpu = [every.cudnn, every.cuda.matmul, every.cudnn.conv, every.cudnn.rnn]
     return [every, *gpu, every.mkldnn.matmul, every.mkldnn.conv, every.mkldnn.rnn]

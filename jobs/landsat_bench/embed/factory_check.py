@@ -88,7 +88,7 @@ class Factory:
         """A few of the dataset's, and one that runs from fill to saturation, as few real ones do."""
         table = self._tables[0]
         chips = self._read(self._manifests[0], table.sort_values("content").head(REFERENCE_CHIPS))
-        height, width = np.min([chip.shape[1:] for chip in chips], axis=0)
+        height, width = (min(chip.shape[axis] for chip in chips) for axis in (1, 2))
         real = np.array([chip[:, :height, :width] for chip in chips])
         ramp = np.linspace(0, 0xFFFF, height * width).reshape(height, width).astype(np.uint16)
         return np.concatenate([real, np.broadcast_to(ramp, real[:1].shape)])

@@ -51,7 +51,7 @@ class ResultFolder:
         found = map(Explorer.model_validate, json.loads((self.path / EXPLORER_FILE).read_bytes()))
         return {explorer.dataset: explorer for explorer in found}
 
-    def check_same_experiment(self, other: "ResultFolder") -> None:
+    def check_same_experiment(self, other: ResultFolder) -> None:
         ours, theirs = (
             {one.name: one for one in folder.record.datasets} for folder in (self, other)
         )
@@ -69,7 +69,7 @@ class ResultFolder:
             raise InputError(f"{self.path} and {other.path} cannot be compared.{lines}")
 
     def _differences(
-        self, ours: DatasetRecord, theirs: DatasetRecord, other: "ResultFolder"
+        self, ours: DatasetRecord, theirs: DatasetRecord, other: ResultFolder
     ) -> list[str]:
         parts = [
             part
@@ -116,5 +116,5 @@ def _read_record(path: Path) -> RunRecord:
         fields = json.loads(file.read_bytes())
         check_format(fields["format"], str(file))
         return RunRecord.model_validate(fields)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{file} is damaged. Get the whole folder again.") from None

@@ -129,7 +129,7 @@ def without_torchgeo(entry: BackboneConfig) -> BackboneConfig:
 
     try:
         weights = get_weight(entry.torchgeo)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(
             f"{where} is not a torchgeo weights name, such as ResNet18_Weights.LANDSAT_OLI_SR_MOCO."
         ) from None

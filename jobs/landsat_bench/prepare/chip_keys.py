@@ -131,7 +131,7 @@ class _Places:
         first, last = self._days
         return (
             self._rules.admits(scene.platform, scene.cloud)
-            and first <= scene.day <= last
+            and bool(first <= scene.day <= last)
             and len(self._in_box(scene)) > 0
         )
 

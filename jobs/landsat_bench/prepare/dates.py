@@ -20,7 +20,7 @@ RANGE = re.compile(
 )
 
 
-def parse_times(times: "pd.Series[str]", fail: Callable[[str, str], NoReturn]) -> tuple[Days, Days]:
+def parse_times(times: pd.Series[str], fail: Callable[[str, str], NoReturn]) -> tuple[Days, Days]:
     """`fail` is called with a value and what is wrong with it."""
     codes, texts = pd.factorize(times)
     ranges = [
@@ -44,14 +44,14 @@ def parse_times(times: "pd.Series[str]", fail: Callable[[str, str], NoReturn]) -
     for text, ends in zip(texts, ranges, strict=True):
         try:
             start, end = (_day(end, day_first=day_first) for end in ends)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             fail(text, "is not a whole date. Write YYYY-MM-DD, a timestamp, or start/end")
         if end < start:
             fail(text, "ends before it starts. Swap the dates")
         if start.year < FIRST_YEAR or end.year > LAST_YEAR:
             fail(text, f"is outside the years {FIRST_YEAR} to {LAST_YEAR}. Check the year")
         days.append((start.toordinal(), end.toordinal()))
-    both = np.datetime64("0000-12-31") + np.array(days, np.int64).reshape(-1, 2)[codes]
+    both = np.datetime64("0000-12-31") + np.array(days, "timedelta64[D]").reshape(-1, 2)[codes]
     return both[:, 0], both[:, 1]
 
 

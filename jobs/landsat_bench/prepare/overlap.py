@@ -1,7 +1,7 @@
 """Which chips share ground, from their places and sizes alone."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from landsat_bench.domain.squares import METRES_PER_DEGREE
 from landsat_bench.prepare.draft import footprint_pixels
 
 # A row for each chip: the `lon` and `lat` of its centre, and its `width` and `height` in metres.
-Chips: TypeAlias = pd.DataFrame
+type Chips = pd.DataFrame
 PairTest = Callable[[Chips, Chips], NDArray[np.bool_]]
 
 # Up to this share of the smaller chip, common ground is a sliver and does not count.

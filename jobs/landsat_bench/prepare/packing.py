@@ -76,7 +76,8 @@ def _joined(
 ) -> Iterator[tuple[Indices, int]]:
     """Each pack's rows, and about how many bytes it fetches."""
     members: list[Indices] = []
-    stored = fetched = 0
+    stored: float = 0
+    fetched = 0
     for rows in cells:
         to_store, to_fetch = weight[rows].sum(), fetch_bytes(rows)
         is_full = stored + to_store > JOINED_BYTES or fetched + to_fetch > JOINED_FETCH_BYTES

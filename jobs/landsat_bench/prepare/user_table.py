@@ -64,7 +64,7 @@ class _Table:
         frame["geometry"], frame["lon"], frame["lat"] = self._places(dataset.chip_size)
         return Draft(frame, tasks[0])
 
-    def _ids(self) -> "pd.Series[str]":
+    def _ids(self) -> pd.Series[str]:
         ids = self.text["id"]
         self._check(ids == "", "id", "is empty. Give every sample an id")
         if (repeated := ids.duplicated()).any():
@@ -74,7 +74,7 @@ class _Table:
             )
         return ids
 
-    def _splits(self) -> "pd.Series[str]":
+    def _splits(self) -> pd.Series[str]:
         if "split" not in self.text:
             return pd.Series("train", self.text.index, "str")
         names = self.text["split"].str.lower()
@@ -85,12 +85,12 @@ class _Table:
         )
         return names.map(SPLIT_NAMES).astype("str")
 
-    def _locations(self, ids: "pd.Series[str]") -> "pd.Series[str]":
+    def _locations(self, ids: pd.Series[str]) -> pd.Series[str]:
         names = self.text["location"].str.replace(INVISIBLE, "", regex=True)
         names = names.str.replace("\N{NO-BREAK SPACE}", " ")
         return names.where((names != "") & ~names.str.fullmatch(NO_VALUE.pattern), ids)
 
-    def _labels(self, scored: "pd.Series[bool]", task: Task) -> "pd.Series[str]":
+    def _labels(self, scored: pd.Series[bool], task: Task) -> pd.Series[str]:
         column = task.column
         cells = self.text[column]
         try:
@@ -200,7 +200,7 @@ class _Table:
         )
 
 
-def _text(column: "pd.Series[Any]") -> "pd.Series[str]":
+def _text(column: pd.Series[Any]) -> pd.Series[str]:
     if column.dtype == object:
         column = column.map(
             lambda cell: (

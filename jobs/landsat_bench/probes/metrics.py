@@ -45,7 +45,7 @@ class Metrics:
 
     def per_class(self) -> dict[str, Matrix]:
         measures = {name: np.nan_to_num(self._whole(name)) for name in CLASS_MEASURES}
-        return measures | {"support": self._truth.sum(axis=0)}
+        return measures | {"support": np.asarray(self._truth.sum(axis=0))}
 
     def resample(self, names: Sequence[str], draws: int, seed: int) -> Matrix:
         """Metrics x bootstrap draws. The same groups and seed give the same draws."""

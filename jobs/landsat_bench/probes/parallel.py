@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
 
 
 @cache
@@ -26,7 +23,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads())
 
 
-def over_blocks(function: Callable[[slice], T], rows: int, block_rows: int) -> list[T]:
+def over_blocks[T](function: Callable[[slice], T], rows: int, block_rows: int) -> list[T]:
     """The blocks do not depend on the number of threads, so neither does the result."""
     blocks = [slice(first, min(first + block_rows, rows)) for first in range(0, rows, block_rows)]
     if len(blocks) == 1:

@@ -23,11 +23,10 @@ class Sag:
         from sklearn.linear_model import LogisticRegression
 
         passes = 1000
+        options = {"solver": "sag", "max_iter": passes, "random_state": self._seed}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             models = [
-                LogisticRegression(C=c, solver="sag", max_iter=passes, random_state=self._seed).fit(
-                    self._x, target
-                )
+                LogisticRegression(alpha=1 / c, **options).fit(self._x, target)
                 for target in self._targets
             ]
         weights = np.concatenate([np.c_[model.coef_, model.intercept_] for model in models])

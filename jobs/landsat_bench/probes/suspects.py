@@ -23,7 +23,7 @@ def suspects(features: Matrix, truth: Truth, locations: Indices, task: Task) -> 
     The dates of a location share a label, so each location has one vote and its own has none.
     """
     rows = _least_fitting(features, truth)
-    dates = min(np.bincount(locations).max(), MOST_DATES)
+    dates = min(int(np.bincount(locations).max()), MOST_DATES)
     neighbours = nearest(features, features[rows], (PAPER_K + 1) * dates)
     places = np.c_[locations[rows], locations[neighbours]]
     is_repeat = np.tril(places[:, :, None] == places[:, None, :], -1).any(axis=2)[:, 1:]

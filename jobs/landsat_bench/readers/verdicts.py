@@ -35,7 +35,7 @@ class Verdicts:
         return set(map(key_of, self.names))
 
     @cached_property
-    def rows(self) -> "Rows":
+    def rows(self) -> Rows:
         pixels = {
             name for folder in ("chips", "resized") for name in objects.listing(self._store, folder)
         }

@@ -46,7 +46,7 @@ class Problem:
     @classmethod
     def from_manifest(
         cls, samples: pa.Table, labelling: Labelling, evaluation: Evaluation
-    ) -> "Problem":
+    ) -> Problem:
         table = scored_rows(samples, labelling).to_pandas()
         averaged = labelling.mode == "time-series"
         if averaged:

@@ -63,14 +63,14 @@ def with_standings(
     return results, pd.concat(comparisons, ignore_index=True)[columns]
 
 
-def _beats(results: pd.DataFrame, rival: "str | pd.Series[str]") -> "pd.Series[bool]":
+def _beats(results: pd.DataFrame, rival: str | pd.Series[str]) -> pd.Series[bool]:
     """Empty where either has no score."""
     theirs = results["merit"].where(results["backbone"] == rival)
     gap = results["merit"] - theirs.groupby([results[key] for key in CONTEST]).transform("max")
     return (gap > 0).astype("boolean").mask(gap.isna())
 
 
-def _mean_ranks(scored: pd.DataFrame) -> "pd.Series[float]":
+def _mean_ranks(scored: pd.DataFrame) -> pd.Series[float]:
     """For each probe, among the rows that have a score on every dataset."""
     datasets = scored.groupby("probe")["dataset"].transform("nunique")
     whole = scored[scored.groupby(["probe", "backbone"])["dataset"].transform("size") == datasets]

@@ -44,7 +44,7 @@ class Scores:
         is_loss = any(METRICS[name].sign < 0 for name in rows["metric"])
         return rows.sort_values("value", ascending=is_loss, kind="stable")
 
-    def best(self, dataset: str, probe: str, among: list[str] | None = None) -> "pd.Series | None":
+    def best(self, dataset: str, probe: str, among: list[str] | None = None) -> pd.Series | None:
         """The headline row of the best backbone of these, or of all."""
         rows = self.ranked(dataset, probe)
         rows = rows[
@@ -52,7 +52,7 @@ class Scores:
         ]
         return rows.iloc[0] if len(rows) else None
 
-    def lead(self, dataset: str, probe: str, first: str, second: str) -> "pd.Series":
+    def lead(self, dataset: str, probe: str, first: str, second: str) -> pd.Series:
         """The row of comparisons.csv for a pair, turned if need be to read first minus second."""
         pairs = self.comparisons
         pairs = pairs[(pairs["dataset"] == dataset) & (pairs["probe"] == probe)]

@@ -80,7 +80,7 @@ def _examples(chips: pd.DataFrame, classes: list[str]) -> dict[str, list[str]]:
 def _worst(chips: pd.DataFrame) -> dict[str, dict[str, str]]:
     """Under each title, some ids with their figures."""
 
-    def largest(sizes: "pd.Series[float]") -> "pd.Series[float]":
+    def largest(sizes: pd.Series[float]) -> pd.Series[float]:
         return sizes[sizes > 0].astype(float).nlargest(WORST_SHOWN)
 
     cloud, fill = largest(chips["cloud_ratio"]), largest(1 - chips["valid_ratio"])

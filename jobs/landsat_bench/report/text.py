@@ -162,4 +162,6 @@ def markdown(table: pd.DataFrame) -> str:
     ]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return "\n".join(
+        "| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in lines
+    )

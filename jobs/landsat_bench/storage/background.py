@@ -3,13 +3,9 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
-def in_background(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+def in_background[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
     """Python waits for an executor's threads when it exits, even after Ctrl-C, but not for this one."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()

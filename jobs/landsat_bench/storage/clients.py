@@ -104,7 +104,7 @@ class _TrustByEnvironment:
 trust_by_environment = _TrustByEnvironment()
 
 
-def web_session() -> "requests.Session":
+def web_session() -> requests.Session:
     import requests
 
     context = tls_context()

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from landsat_bench.errors import InputError, ServiceError
 from landsat_bench.storage.clients import trust_by_environment, user_agent
 from landsat_bench.storage.network import failed_request, timeout_seconds
-
-T = TypeVar("T")
 
 
 def download(uri: str) -> Path:
@@ -29,7 +27,7 @@ def ask_for(uri: str) -> None:
     _call(uri, ask)
 
 
-def _call(uri: str, action: Callable[[dict[str, Any]], T]) -> T:
+def _call[T](uri: str, action: Callable[[dict[str, Any]], T]) -> T:
     from huggingface_hub import errors
 
     try:

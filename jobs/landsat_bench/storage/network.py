@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
@@ -19,8 +19,6 @@ from tenacity import (
 )
 
 from landsat_bench.errors import InputError, ServiceError
-
-T = TypeVar("T")
 
 LONGEST_WAIT = 300
 # A token or a role may take a moment to count, and no longer.
@@ -43,7 +41,7 @@ LASTING_FAULTS = {
 }
 
 _hurry = threading.Event()
-_was_in_trouble: "WeakSet[RetryCallState]" = WeakSet()
+_was_in_trouble: WeakSet[RetryCallState] = WeakSet()
 _back_off = wait_random_exponential(multiplier=0.5, max=20)
 
 
@@ -181,7 +179,7 @@ retried = retry(
 )
 
 
-async def retried_if_needed(request: Callable[[], Awaitable[T]]) -> T:
+async def retried_if_needed[T](request: Callable[[], Awaitable[T]]) -> T:
     """`retried`, whose bookkeeping a first try does not pay: it costs a tenth of a tile's read."""
     try:
         return await request()

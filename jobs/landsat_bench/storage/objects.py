@@ -11,16 +11,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn, Self, TypeVar
+from typing import NoReturn, Self
 
 from landsat_bench.errors import DamagedError, InputError, ServiceError
 from landsat_bench.progress import log
 from landsat_bench.storage.files import file_digest
 from landsat_bench.storage.keys import KEY_LENGTH, Record, checksum, digest_of, key_of, sha256
 from landsat_bench.storage.store import Store
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 FORMAT = 2
 MARKER = "landsat-bench.json"
@@ -45,7 +42,7 @@ def open_store(uri: str, *, create: bool = False) -> Store:
             _write_marker(store)
         except FileNotFoundError:
             raise InputError(f"The bucket of {uri} does not exist. Create it first.") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{uri}/{MARKER} is damaged. Delete it; a run writes it again.") from None
     return store
 
@@ -135,7 +132,7 @@ def set_aside(store: Store, name: str) -> NoReturn:
     raise DamagedError(f"{store.uri}/{name} is damaged. Run again to rebuild it.")
 
 
-def rebuilding(attempt: Callable[[], T]) -> T:
+def rebuilding[T](attempt: Callable[[], T]) -> T:
     """A damaged object is set aside when it is found, so another attempt rebuilds it."""
     seen = set()
     while True:
@@ -148,7 +145,9 @@ def rebuilding(attempt: Callable[[], T]) -> T:
             log.warning("%s Doing that now.", error)
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T], *, threads: int = 8) -> list[R]:
+def in_threads[T, R](
+    function: Callable[[T], R], items: Iterable[T], *, threads: int = 8
+) -> list[R]:
     """Map over many objects without paying the store's latency for each in turn."""
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 
 from landsat_bench.storage import objects
 from landsat_bench.storage.store import Store
-
-T = TypeVar("T")
 
 METADATA_KEY = b"landsat_bench"
 # Pixels, features and hashes barely compress, and are read and written far faster as they are.
@@ -78,7 +76,7 @@ def to_matrix(column: pa.ChunkedArray) -> NDArray[Any]:
     return np.asarray(values).reshape(len(column), column.type.list_size)
 
 
-def read_part(store: Store, name: str, read: Callable[[pq.ParquetFile], T]) -> T:
+def read_part[T](store: Store, name: str, read: Callable[[pq.ParquetFile], T]) -> T:
     """Call `read` without fetching the rest of an object. Parquet's page checksums guard it."""
 
     def in_ranges(source: Any) -> T:
@@ -87,7 +85,7 @@ def read_part(store: Store, name: str, read: Callable[[pq.ParquetFile], T]) -> T
 
     try:
         return store.read_part(name, in_ranges)
-    except (OSError, ValueError, KeyError, pa.ArrowException):
+    except OSError, ValueError, KeyError, pa.ArrowException:
         # Reading it whole tells a damaged object from a passing failure.
         return read(open_file(store, name))
 

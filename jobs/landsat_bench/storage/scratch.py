@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from landsat_bench.errors import InputError
 from landsat_bench.storage.store import Entry, Store
@@ -11,8 +11,6 @@ from landsat_bench.storage.temporary import temporary_folder
 
 if TYPE_CHECKING:
     from obstore import ReadableFile
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -33,7 +31,7 @@ class _Scratch(Store):
         except FileNotFoundError:
             return self._store.get(name)
 
-    def read_part(self, name: str, read: Callable[["ReadableFile"], T]) -> T:
+    def read_part[T](self, name: str, read: Callable[[ReadableFile], T]) -> T:
         try:
             return super().read_part(name, read)
         except FileNotFoundError:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 import obstore.store
@@ -26,14 +26,13 @@ if TYPE_CHECKING:
     from obstore import ReadableFile
     from obstore.store import ClientConfig, ObjectStore, RetryConfig, S3Config
 
-T = TypeVar("T")
 REFUSAL = re.compile(
     r"Permission denied|not permitted|Read-only|Not a directory|status code: 40[134]"
     r"|InvalidBucketName|configured region"
 )
 CLOUD_SCHEMES = ("s3://", "gs://", "az://")
 # Enough to save an upload whose one part fails. obstore's own ten would run inside each of our tries.
-OWN_RETRIES: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
+OWN_RETRIES: RetryConfig = {"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
 
 
 @cache
@@ -94,7 +93,7 @@ class Store:
 
         self._call(name, copy)
 
-    def read_part(self, name: str, read: Callable[["ReadableFile"], T]) -> T:
+    def read_part[T](self, name: str, read: Callable[[ReadableFile], T]) -> T:
         """Call `read` on a seekable view of an object, which fetches only what is read."""
         return self._call(
             name, lambda: read(obstore.open_reader(self._backend, name, buffer_size=1 << 16))
@@ -117,7 +116,7 @@ class Store:
     def delete(self, names: list[str]) -> None:
         self._call("", lambda: self._backend.delete(names))
 
-    def _call(self, name: str, action: Callable[[], T]) -> T:
+    def _call[T](self, name: str, action: Callable[[], T]) -> T:
         if is_forked():
             raise BenchError(
                 "A store cannot be used in a fork of a process that used one. Use multiprocessing's"
@@ -129,7 +128,7 @@ class Store:
     def _try(self, name: str, action: Callable[[], object]) -> object:
         try:
             return action()
-        except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
+        except exceptions.PermissionDeniedError, exceptions.UnauthenticatedError:
             raise InputError(f"No access to {self.uri}/{name}. Check your credentials.") from None
         except exceptions.BaseError as error:
             message = f"{self.uri}/{name}: {_summary(error)}"
@@ -146,7 +145,7 @@ def _summary(error: Exception) -> str:
     return re.split(r"\n|: ?<", str(error))[0]
 
 
-def _connect(uri: str) -> "ObjectStore":
+def _connect(uri: str) -> ObjectStore:
     if "://" not in uri:
         return obstore.store.LocalStore(uri, mkdir=True, automatic_cleanup=True)
     silence = timedelta(seconds=timeout_seconds())

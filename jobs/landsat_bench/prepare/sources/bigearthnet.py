@@ -92,7 +92,7 @@ def sample_id(path: PurePosixPath) -> str:
     return path.stem.removesuffix("_labels_metadata")
 
 
-def read(source: Source, splits: "pd.Series[str]", *, published: bool) -> Draft:
+def read(source: Source, splits: pd.Series[str], *, published: bool) -> Draft:
     frame = from_boxes(
         (_patch(*member) for member in source.members(LABELS)), ["id", "labels", "day"]
     )

@@ -41,7 +41,7 @@ def sample_id(path: PurePosixPath) -> str:
     return path.stem
 
 
-def read(source: Source, splits: "pd.Series[str]", *, published: bool) -> Draft:
+def read(source: Source, splits: pd.Series[str], *, published: bool) -> Draft:
     notes = []
     if published:
         frame = pd.DataFrame({"id": [sample_id(path) for path, _ in source.members(CHIPS)]})

@@ -85,7 +85,7 @@ def _labels(flags: np.typing.ArrayLike) -> str:
     return LABEL_JOINER.join(compress(CLASSES, np.asarray(flags, int).reshape(len(CLASSES))))
 
 
-def _from_files(source: Source, *, published: bool) -> tuple[pd.DataFrame, "pd.Series[str]"]:
+def _from_files(source: Source, *, published: bool) -> tuple[pd.DataFrame, pd.Series[str]]:
     """The images, and the split of every listed location."""
     lists, images = {}, []
     for path, content in source.members(WANTED):

@@ -36,7 +36,7 @@ class FoundLists:
                     found.append(files.file_digest(path))
         return found
 
-    def read(self) -> "pd.Series[str]":
+    def read(self) -> pd.Series[str]:
         """The split of each name."""
         parts = []
         for split, location in self.locations.items():
@@ -100,7 +100,7 @@ class SplitLists:
         return FoundLists({split: download.url for split, download in downloads.items()}, downloads)
 
 
-def is_official(splits: "pd.Series[str]", held: "pd.Series[str]", official_key: str) -> bool:
+def is_official(splits: pd.Series[str], held: pd.Series[str], official_key: str) -> bool:
     """Whether these are the paper's splits, whatever their line ends, and nearly all are held."""
     ordered = splits.sort_index()
     return (
