@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import multiprocessing.forkserver
 import os
 import pickle
 import shutil
@@ -69,7 +70,13 @@ def test_samples_follow_torchgeos_conventions(root):
         EuroSATL(root, "valid")
 
 
-def test_large_chips_static_and_as_a_time_series(any_store, tmp_path):
+@pytest.fixture
+def early_fork_server():
+    """It starts before the store's endpoint is in the environment."""
+    multiprocessing.forkserver.ensure_running()
+
+
+def test_large_chips_static_and_as_a_time_series(early_fork_server, any_store, tmp_path):
     place = Place(32632, 420_015, 5_380_005, 600)
     catalog = write_items(
         tmp_path, [scene(tmp_path, day, day, place=place) for day in ("2019-03-01", "2019-09-01")]
@@ -103,9 +110,10 @@ def test_large_chips_static_and_as_a_time_series(any_store, tmp_path):
     static = LC100L(any_store)
     assert (static.ids, static[0]["image"].shape) == (["a3", "b3"], (7, 960, 960))
     series = LC100L(any_store, mode="time-series", size=None)
-    [batch] = DataLoader(series, 2, num_workers=1, timeout=60)
-    np.testing.assert_array_equal(batch["image"][1], [pixels["b3"], pixels["b9"]])
-    assert batch["label"].tolist() == [[1, 0], [0, 1]]
+    for method in ("fork", "forkserver"):
+        [batch] = DataLoader(series, 2, num_workers=1, multiprocessing_context=method, timeout=60)
+        np.testing.assert_array_equal(batch["image"][1], [pixels["b3"], pixels["b9"]])
+        assert batch["label"].tolist() == [[1, 0], [0, 1]]
     assert len(series.plot(series[0]).axes) == 2
 
 
@@ -136,7 +144,7 @@ def test_a_copy_outlives_its_original(duplicate, local, tmp_path):
     gc.collect()
     if isinstance(twin, bytes):
         twin = pickle.loads(twin)
-    [batch] = DataLoader(twin, 12, num_workers=1, timeout=60)
+    [batch] = DataLoader(twin, 12, num_workers=1, multiprocessing_context="fork", timeout=60)
     assert torch.equal(batch["image"], torch.stack(expected))
 
 

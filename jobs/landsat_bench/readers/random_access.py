@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from multiprocessing import AuthenticationError, current_process, reduction
 from multiprocessing.connection import Client, Listener
+from multiprocessing.context import get_spawning_popen
 from threading import Thread
 from typing import IO, Any, Self
 from weakref import WeakValueDictionary, finalize
@@ -63,7 +64,7 @@ class Unpacked:
         return _unpack_again, (self._token, *self._origin)
 
 
-_unpacked: "WeakValueDictionary[str, Unpacked]" = WeakValueDictionary()
+_unpacked: WeakValueDictionary[str, Unpacked] = WeakValueDictionary()
 
 
 def _unpack_again(token: str, uri: str, *origin: Any) -> Unpacked:
@@ -94,6 +95,7 @@ class InStore:
     """Large chips, each read from the store when it is asked for.
 
     obstore does not survive a fork, so a forked worker asks the process that holds the dataset.
+    So does a fork server's child, whose environment, with its credentials, may be out of date.
     """
 
     def __init__(
@@ -106,9 +108,13 @@ class InStore:
         ]
         self._owner, self._address = os.getpid(), _serve_forks(os.getpid())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state
-        if not is_forked():
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        return vars(self), getattr(get_spawning_popen(), "method", None) == "forkserver"
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
+        fields, is_from_fork_server = state
+        vars(self).update(fields)
+        if not is_from_fork_server and not is_forked():
             self._owner, self._address = os.getpid(), _serve_forks(os.getpid())
 
     def __getitem__(self, row: int) -> Pixels:
