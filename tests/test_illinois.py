@@ -24,6 +24,7 @@ from support import (
 )
 
 BACKBONES = ["zonal-stats", "resnet18-imagenet"]
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,6 @@ def test_s3_and_a_real_stac_api_give_the_same_results(data, job, s3, serve, tmp_
     assert not files.repeated_ranges()
 
 
-@pytest.mark.long
 def test_every_exported_chip_is_rasterios_window(data, job, cli, tmp_path):
     cli("export", job[0], "--dataset", "single", "--out", tmp_path)
     bands = []
