@@ -61,10 +61,12 @@ kind:
 	$(MAKE) images PLATFORM= TORCH_BACKEND=cpu REGISTRY=localhost TAG=$(VERSION)
 	workflows/kind.sh $(VERSION)
 
-.venv/pyvenv.cfg: .python-version
+# It is emptied only for another Python.
+.venv/for-$(PYTHON_VERSION):
 	$(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
+.venv/installed: .venv/for-$(PYTHON_VERSION) pyproject.toml constraints.txt
 	$(BIN)/pip install --constraint constraints.txt --editable .
 	touch $@
 
