@@ -116,4 +116,5 @@ def test_an_image_is_not_root_and_has_only_its_own_libraries(step, libraries, in
         )
         == []
     )
-    assert step == "embed" or int(output("du", "-sxm", "/")[0]) < 950
+    # The base is left out, because the one that is built here is heavier than the default.
+    assert step == "embed" or int(output("du", "-sxm", "/opt/venv")[0]) < 725

@@ -13,8 +13,8 @@ jobs:
   test:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version-file: .python-version
       - uses: mamba-org/setup-micromamba@v2
@@ -27,7 +27,7 @@ jobs:
   kind:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -50,6 +50,6 @@ jobs:
       REGISTRY_USER: ${{ vars.REGISTRY_USER || github.actor }}
       REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
       - run: make push TAG="${GITHUB_REF_NAME#v}"
