@@ -3,6 +3,7 @@
 python benchmarks/loader.py
 """
 
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -59,14 +60,15 @@ def compare(folder: Path, workers: int) -> dict[str, Any]:
         seconds["First epoch"].append(opening + epoch)
         seconds["Later epoch"].append(epoch)
         theirs = GeoTiffs([folder / "chips" / f"{sample_id}.tif" for sample_id in ours.ids])
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
-            seconds["rasterio"].append(epoch_seconds(theirs, workers))
+        seconds["rasterio"].append(epoch_seconds(theirs, workers))
     row = {name: median_and_range(len(ours) / np.array(own)) for name, own in seconds.items()}
     peer = np.median(seconds.pop("rasterio"))
     return row | {f"{name}, ratio": peer / np.median(own) for name, own in seconds.items()}
 
 
 def main() -> None:
+    # In the environment, because a `rasterio.Env` would not reach the peer's workers.
+    os.environ["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
     rows = []
     for side in (22, 40):
         with slow_world(0) as url, scratch() as folder:
