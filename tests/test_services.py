@@ -248,11 +248,10 @@ def issue_tokens(server, monkeypatch, *, life=2700, good_for=10**9):
                 {"msft:expiry": expiry.isoformat(), "token": f"n={state['issued']}&{TOKEN}"}
             )
         if "/best/" in request.path:
-            state["reads"] += 1
-            if (
-                request.rel_url.raw_query_string != f"n={state['issued']}&{TOKEN}"
-                or state["reads"] > good_for
-            ):
+            # A late read with the last token must not use up this one.
+            is_current = request.rel_url.raw_query_string == f"n={state['issued']}&{TOKEN}"
+            state["reads"] += is_current
+            if not is_current or state["reads"] > good_for:
                 return web.Response(status=403, text="AuthenticationFailed")
         return None
 
