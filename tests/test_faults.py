@@ -69,6 +69,7 @@ def test_each_step_killed_at_random_moments(any_store, archive, clean, tmp_path)
         assert attempt < 40
 
 
+@pytest.mark.long
 def test_two_pods_on_one_shard_and_two_runs_on_one_store(any_store, archive, clean, cli, tmp_path):
     config = demo_config(tmp_path, archive, store=f"{any_store}/pods")
     plan = json.loads(cli("prepare", config).out)["plan"]

@@ -75,6 +75,7 @@ async def tokens(request, handler):
 
 
 @pytest.mark.parametrize("variable", BUNDLE_VARIABLES)
+@pytest.mark.long
 def test_every_client_trusts_a_named_bundle_and_names_the_product(
     variable, authority, no_bundles, serve, seaweedfs, s3, cli, monkeypatch, tmp_path
 ):

@@ -117,6 +117,7 @@ def test_it_opens_and_exports_read_only(project, remote):
     assert listing(store) == before
 
 
+@pytest.mark.long
 def test_runs_on_it_fetch_and_embed_nothing_and_keep_its_drift(project, remote, cli):
     store, before = project / "store", listing(project / "store")
     drift = pd.read_csv(project / "monthly/drift.csv")
@@ -159,6 +160,7 @@ def test_runs_on_it_fetch_and_embed_nothing_and_keep_its_drift(project, remote, 
     cli("verify", store)
 
 
+@pytest.mark.long
 def test_one_more_sample_and_a_backbone_left_out(project, remote, cli):
     store = project / "store"
     cli("run", project / "api.yaml", "--backbones", "zonal-stats")

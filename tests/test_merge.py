@@ -31,6 +31,7 @@ def alice(people):
     return people("alice", backbones=["zonal-stats", RED])
 
 
+@pytest.mark.long
 def test_merged_folders_equal_one_run_of_all_their_models(people, alice, cli, tmp_path):
     bob = people("bob", backbones=["zonal-stats", BLUE], bootstrap=0)
     together = people("together", backbones=["zonal-stats", RED, BLUE])

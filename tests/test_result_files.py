@@ -169,6 +169,7 @@ def test_compare_gives_the_rows_of_comparisons_csv_in_any_metric(job, cli, tmp_p
     )
 
 
+@pytest.mark.long
 def test_a_metric_counts_for_the_tasks_that_have_it_in_curves_and_drift(archive, tmp_path):
     datasets = [cover(archive, limit=150), mixed(archive, limit=150)]
     config = demo_config(

@@ -74,6 +74,7 @@ def test_paths_and_machine_settings_are_in_no_key(config, own_archive, cli, tmp_
     assert not {"chips", "embeddings", "scores"} & set(written.index)
 
 
+@pytest.mark.long
 def test_a_run_with_nothing_to_do_makes_no_request_for_each_sample(
     archive, s3, seaweedfs, serve, cli, tmp_path, monkeypatch
 ):

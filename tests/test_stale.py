@@ -403,6 +403,7 @@ def factory(local, monkeypatch):
     sys.modules.pop("helper_of_the_factory", None)
 
 
+@pytest.mark.long
 def test_what_a_factory_imports_or_loads_is_noticed(factory):
     folder, helper = factory.parent, factory.parent / "helper_of_the_factory.py"
 

@@ -22,7 +22,7 @@ jobs:
           init-shell: none
       - run: .ci/install-tools
       # The real data is not in the repository, so the tests that read it skip here.
-      - run: make lint test
+      - run: make lint test test-long
 
   kind:
     runs-on: ubuntu-latest
