@@ -16,7 +16,7 @@ from landsat_bench.acquire.trial import Targets
 from landsat_bench.config.catalog_file import with_absolute_hrefs
 from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.domain.absence import Lack, lacks
-from landsat_bench.domain.arrays import Floats, Integers
+from landsat_bench.domain.arrays import DAY, Floats, Integers
 from landsat_bench.domain.rules import LAST_STEP, Rules
 from landsat_bench.domain.scenes import Scene, parse_items
 from landsat_bench.errors import BenchError, InputError
@@ -81,7 +81,7 @@ class ApiCatalog:
                 stac_io=self._io,
                 collections=[self._config.collection],
                 intersects=search_area(lon, lat),
-                datetime=f"{first}T00:00:00Z/{last + np.timedelta64(1, 'D')}T00:00:00Z",
+                datetime=f"{first}T00:00:00Z/{last + DAY}T00:00:00Z",
                 query=query if self._has_query else None,
                 limit=page_size,
             )
