@@ -11,6 +11,7 @@ from typer.main import get_command
 
 from landsat_bench.cli import app
 from landsat_bench.config import schema as config
+from landsat_bench.config.dataset import ColumnsConfig
 from landsat_bench.config.file import load_config
 from support import CLI, ROOT
 
@@ -46,7 +47,13 @@ def test_every_config_is_valid(tmp_path):
 
 def test_every_key_and_command_is_in_the_reference():
     text = (ROOT / "docs/config.md").read_text() + (ROOT / "docs/own-model.md").read_text()
-    sections = (config.Config, config.DatasetConfig, config.CatalogConfig, config.BackboneConfig)
+    sections = (
+        config.Config,
+        config.DatasetConfig,
+        ColumnsConfig,
+        config.CatalogConfig,
+        config.BackboneConfig,
+    )
     names = [
         *get_command(app).commands,
         *(key for section in sections for key in section.model_fields),

@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 from landsat_bench.acquire import step
-from landsat_bench.config.catalog_file import read_scenes
+from landsat_bench.catalogs import open_listing
 from landsat_bench.demo.scene_files import Place
 from landsat_bench.domain.bands import QA_BAND, SR_BANDS
 from landsat_bench.domain.scenes import parse_item
@@ -176,7 +176,7 @@ def recorded_items(data):
 
 def test_every_recorded_item_is_understood(data):
     scenes = [parse_item(item) for item in recorded_items(data) if item["id"].startswith("L")]
-    scenes += read_scenes(data / "stac/planetary_computer/items_100_colorado.parquet", "colorado")
+    scenes += open_listing(str(data / "stac/planetary_computer/items_100_colorado.parquet")).scenes
     assert len(scenes) > 125
     for found in scenes:
         assert found.platform == f"landsat-{found.id[3]}"

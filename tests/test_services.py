@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from landsat_bench.acquire.credentials import S3Signer
 from landsat_bench.storage.network import RateLimit
+from landsat_bench.storage.s3_imagery import S3Signer
 from landsat_bench.storage.store import Store
 from servers import KEYS, cut_short
 from support import (

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 import shapely
 
+from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.config.file import load_config
-from landsat_bench.config.schema import DatasetConfig
-from landsat_bench.prepare import table_file
-from landsat_bench.prepare.user_table import read_samples
+from landsat_bench.prepare.own import layers
+from landsat_bench.prepare.own.table_file import TableFile
+from landsat_bench.prepare.own.user_table import read_samples
 from support import listing, write_config
 
 CLEAN = """\
@@ -32,10 +33,11 @@ def dates(form):
     return FRAME.assign(time=pd.to_datetime(FRAME["time"]).dt.strftime(form)).to_csv(index=False)
 
 
-def read(path):
-    table, labelling = read_samples(
-        path, path.name, DatasetConfig(name="x", samples="x", chip_size=22)
-    ).to_table("x")
+def read(path, **keys):
+    dataset = DatasetConfig(name="x", samples="x", chip_size=22, **keys)
+    table, labelling = read_samples(TableFile(path, path.name, dataset.layer), dataset).to_table(
+        "x"
+    )
     frame = table.drop_columns("geometry").to_pandas()
     return frame.assign(
         labels=[[labelling.classes[label] for label in labels] for labels in frame["labels"]]
@@ -149,7 +151,8 @@ BAD_TABLES = {
     "`train` split is empty": CLEAN.replace(",train", ",val"),
     "row 5: split 'tset' is unknown": CLEAN.replace("test", "tset"),
     "could be day/month or month/day": FRAME.assign(time="03/04/2019").to_csv(index=False),
-    "'2019-04' is not a whole date": CLEAN.replace("2019-04-25", "2019-04"),
+    "'2019-20' is not a whole date": CLEAN.replace("2019-04-25", "2019-20"),
+    "'2019.1' is not a whole date": CLEAN.replace("2019-04-25", "2019.1"),
     "'25/04/19' is not a whole date": CLEAN.replace("2019-04-25", "25/04/19"),
     "'43580' is not a whole date": CLEAN.replace("2019-04-25", "43580"),
     "ends before it starts": CLEAN.replace("2019-04-25", "2019-04-25/2019-01-01"),
@@ -201,7 +204,7 @@ def test_limits_and_encodings(cli, tmp_path, monkeypatch):
     assert "Set `chip_size`" in error("a.csv")
     assert "not UTF-8" in error("latin.csv", chip_size=22)
     assert "does not exist" in error("absent.csv", chip_size=22)
-    monkeypatch.setattr(table_file, "MOST_SAMPLES", 4)
+    monkeypatch.setattr(layers, "MOST_SAMPLES", 4)
     assert "more than 4 rows" in error("a.csv", chip_size=22)
 
 

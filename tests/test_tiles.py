@@ -41,11 +41,8 @@ def assert_reads_as_rasterio(path, href, seed, count=40):
             return header.grid
 
     grid = asyncio.run(read())
-    assert (
-        rasterio.Affine(grid.pixel_width, 0, grid.west, 0, -grid.pixel_height, grid.north)
-        == raster.transform
-    )
-    assert grid.epsg == raster.crs.to_epsg()
+    assert grid.affine == raster.transform
+    assert rasterio.CRS.from_user_input(grid.crs) == raster.crs
     for (top, left, height, width), chip in zip(windows, chips, strict=True):
         np.testing.assert_array_equal(
             chip[0], whole[top + 400 : top + 400 + height, left + 400 : left + 400 + width]

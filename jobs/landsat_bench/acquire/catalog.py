@@ -7,10 +7,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from landsat_bench.acquire.trial import Targets
-from landsat_bench.config.catalog_file import (
-    local_content,
-    open_catalog_file,
-)
+from landsat_bench.catalogs import open_listing
+from landsat_bench.catalogs.listing import local_content
 from landsat_bench.domain.absence import lacks
 from landsat_bench.domain.arrays import Floats, Integers
 from landsat_bench.domain.rules import Rules
@@ -37,11 +35,14 @@ class FileCatalog:
     def as_planned(cls, plan: Plan) -> Self:
         """The file, and the local images, must be those that the plan's keys were made from."""
         location = plan.config.catalog.url
-        scenes, sha256 = open_catalog_file(location)
-        if sha256 != plan.catalog_sha256:
+        listing = open_listing(location)
+        if listing.sha256 != plan.catalog_sha256:
             raise InputError(f"{location} has changed since the plan was made. Run again.")
         return cls(
-            [replace(scene, content=plan.local_scenes.get(scene.id, "")) for scene in scenes]
+            [
+                replace(scene, content=plan.local_scenes.get(scene.id, ""))
+                for scene in listing.scenes
+            ]
         )
 
     def search(

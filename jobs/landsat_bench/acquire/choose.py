@@ -142,7 +142,7 @@ class Choice:
             "item_id": scene.id,
             "product_id": scene.product_id,
             "acquired": scene.acquired,
-            "scene_cloud": scene.cloud,
+            "scene_cloud": scene.known_cloud,
             "simulated": scene.simulated,
             "scene": scene.fingerprint,
         }

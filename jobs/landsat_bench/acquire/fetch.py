@@ -1,15 +1,15 @@
 """Byte ranges of imagery. This is where a broken file is told from a failing service."""
 
 import asyncio
-import os
 from functools import cache, cached_property, partial
 
 import aiohttp
 from yarl import URL
 
-from landsat_bench.acquire.credentials import S3_FIX, TOKEN_FIX, S3Signer, SasToken
+from landsat_bench.acquire.credentials import TOKEN_FIX, SasToken
 from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.errors import InputError
+from landsat_bench.storage import bundles
 from landsat_bench.storage.clients import proxy_for, tls_context, user_agent
 from landsat_bench.storage.network import (
     REFUSED,
@@ -22,6 +22,7 @@ from landsat_bench.storage.network import (
     retried_if_needed,
     timeout_seconds,
 )
+from landsat_bench.storage.s3_imagery import S3Signer
 
 CONNECTIONS = 192
 
@@ -71,22 +72,21 @@ class Fetcher:
     async def _remote(self, href: str, start: int, stop: int) -> tuple[bytes, int]:
         if delay := self._rate.delay():
             await asyncio.sleep(delay)
-        url, headers, token = href, dict[str, str](), ""
-        if href.startswith("s3://"):
-            url, headers = self._s3.sign(href)
+        url, headers, token, fix = href, dict[str, str](), "", REFUSED
+        if is_on_s3 := href.startswith("s3://"):
+            url, headers, fix = self._s3.sign(href)
         elif href.startswith(self._signed_prefix):
             token = await self._token.get()
-            url = f"{href.partition('?')[0]}?{token}"
+            url, fix = f"{href.partition('?')[0]}?{token}", TOKEN_FIX
         elif not href.startswith(("http://", "https://")):
             raise InputError(f"Cannot read {redact(href)}: imagery must be on http(s):// or s3://.")
         address = URL(url, encoded=url != href or "?" in url)
-        fix = S3_FIX if headers else TOKEN_FIX if token else REFUSED
         try:
             async with self._session.get(
                 address,
                 proxy=self._proxy_for(f"{address.scheme}://{address.host_port_subcomponent}"),
                 headers={**headers, "Range": f"bytes={start}-{stop - 1}"},
-                allow_redirects=not headers,
+                allow_redirects=not is_on_s3,
             ) as reply:
                 data = await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -96,6 +96,9 @@ class Fetcher:
             raise BrokenError("is cut short" if reply.status == 416 else "is absent")
         if reply.status == 403 and token:
             self._token.refused(token)
+        region = reply.headers.get("x-amz-bucket-region", "")
+        if is_on_s3 and reply.status in (301, 400) and self._s3.learn_region(href, region):
+            raise failed_try(href, reply.status, reply.headers, fix)
         if reply.status == 400 and headers:  # S3's answer to expired credentials.
             raise failed_try(href, reply.status, reply.headers, fix)
         check_status(href, reply.status, reply.headers, fix)
@@ -113,9 +116,7 @@ class Fetcher:
 
 def _local(path: str, start: int, stop: int) -> tuple[bytes, int]:
     try:
-        with open(path, "rb") as file:
-            file.seek(start)
-            return file.read(stop - start), os.fstat(file.fileno()).st_size
+        return bundles.read(path, start, stop)
     except FileNotFoundError:
         raise BrokenError("is absent") from None
     except OSError as error:

@@ -1,50 +1,43 @@
-"""A GeoTIFF's header: its grid, and where each tile is. tifffile does the parsing."""
+"""A GeoTIFF's header: where each tile is, from tifffile, and where its pixels are, from GDAL."""
 
 import io
 import logging
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import tifffile
+from rasterio import MemoryFile
 
 from landsat_bench.acquire.fetch import BrokenError, Fetcher
+from landsat_bench.catalogs.georeferencing import Declared, Grid, declared_by, open_image
+from landsat_bench.catalogs.listing import with_sidecars
 from landsat_bench.domain.arrays import Pixels
+from landsat_bench.storage.files import is_local
 
 # A full scene's tile index ends before this in USGS's files.
 FIRST_READ = 1 << 14
-PIXEL_IS_POINT, USER_DEFINED = 2, 32767
+# GeoTIFF's scale, tie points, matrix and keys, and GDAL's metadata and nodata.
+GDAL_TAGS = (33550, 33920, 33922, 34264, 34735, 34736, 34737, 42112, 42113)
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-
-
-@dataclass(frozen=True)
-class Grid:
-    """North up. `west` and `north` are the outer edges of the first pixel."""
-
-    epsg: int | None
-    west: float
-    north: float
-    pixel_width: float
-    pixel_height: float
-    height: int
-    width: int
 
 
 @dataclass(frozen=True)
 class Header:
     href: str
     length: int
-    grid: Grid
+    declared: Declared
     tile_shape: tuple[int, int]
     offsets: tuple[int, ...]
     sizes: tuple[int, ...]
-    # What GDAL's tags declare: the gain and offset, and the value of fill.
-    scale: tuple[float, float]
-    nodata: float
     _decode: Callable[..., Any]
+
+    @property
+    def grid(self) -> Grid:
+        return self.declared.grid
 
     def decode(self, data: bytes | memoryview, tile: int) -> Pixels | None:
         """None if the bytes are not this tile. Deflate's checksum catches a flipped bit."""
@@ -82,45 +75,38 @@ def _parse(file: _FetchedParts, href: str) -> Header:
     page = tifffile.TiffFile(file, name="band", size=file.length).pages.first
     if page.dtype != np.uint16 or page.samplesperpixel != 1:
         raise BrokenError("is not one band of uint16")
-    keys = page.geotiff_tags or {}
-    pixel_width, pixel_height, _ = keys["ModelPixelScale"]
-    column, row, _, x, y, _ = keys["ModelTiepoint"]
-    # USGS ties the first pixel's centre, where others tie its corner.
-    shift = 0.5 if keys.get("GTRasterTypeGeoKey") == PIXEL_IS_POINT else 0
-    epsg = int(keys.get("ProjectedCSTypeGeoKey", USER_DEFINED))
-    grid = Grid(
-        epsg=None if epsg == USER_DEFINED else epsg,
-        west=x - (column + shift) * pixel_width,
-        north=y + (row + shift) * pixel_height,
-        pixel_width=pixel_width,
-        pixel_height=pixel_height,
-        height=page.imagelength,
-        width=page.imagewidth,
-    )
     if not len(page.dataoffsets) == len(page.databytecounts) == np.prod(page.chunked):
         raise BrokenError("is cut short")
+    if is_local(href) and len(with_sidecars(href)) > 1:
+        with open_image(href) as raster:
+            declared = declared_by(raster)
+    else:
+        tags = tuple(tag.astuple() for tag in page.tags.values() if tag.code in GDAL_TAGS)
+        declared = _declared_by_tags(tags, page.parent.byteorder)
+    if declared.grid.transform is None:
+        raise BrokenError("has no position")
+    grid = replace(declared.grid, height=page.imagelength, width=page.imagewidth)
     tile_height, tile_width = page.chunks
     return Header(
         href,
         file.length,
-        grid,
+        declared._replace(grid=grid),
         (tile_height, tile_width),
         page.dataoffsets,
         page.databytecounts,
-        _declared_scale(page),
-        float(page.tags.valueof("GDAL_NODATA") or 0),
         page.decode,
     )
 
 
-def _declared_scale(page: tifffile.TiffPage) -> tuple[float, float]:
-    metadata = page.tags.valueof("GDAL_METADATA") or ""
-    items = dict(
-        re.findall(r'<Item name="(SCALE|OFFSET|scale_factor|add_offset)"[^>]*>([^<]+)<', metadata)
+@lru_cache(256)  # A scene's bands share their tags.
+def _declared_by_tags(tags: tuple[Any, ...], byte_order: Any) -> Declared:
+    """GDAL reads a file of one pixel that has these tags, and so needs no network of its own."""
+    stand_in = io.BytesIO()
+    tifffile.imwrite(
+        stand_in, np.zeros((1, 1), np.uint16), byteorder=byte_order, extratags=tags, metadata=None
     )
-    gain = items.get("SCALE") or items.get("scale_factor") or 1
-    offset = items.get("OFFSET") or items.get("add_offset") or 0
-    return float(gain), float(offset)
+    with MemoryFile(stand_in.getvalue()) as memory, open_image(memory.name) as raster:
+        return declared_by(raster)
 
 
 class _NotFetched(BaseException):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import chain
 from typing import Any
 from urllib.parse import urljoin
 
@@ -13,12 +14,12 @@ from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
 
 from landsat_bench.acquire.trial import Targets
-from landsat_bench.config.catalog_file import with_absolute_hrefs
+from landsat_bench.catalogs.stac_files import with_absolute_hrefs
 from landsat_bench.config.schema import CatalogConfig
 from landsat_bench.domain.absence import Lack, lacks
 from landsat_bench.domain.arrays import DAY, Floats, Integers
 from landsat_bench.domain.rules import LAST_STEP, Rules
-from landsat_bench.domain.scenes import Scene, parse_items
+from landsat_bench.domain.scenes import Scene, one_for_each_id, parse_items
 from landsat_bench.errors import BenchError, InputError
 from landsat_bench.storage.clients import web_session
 from landsat_bench.storage.network import (
@@ -35,6 +36,9 @@ CELL_DEGREES = 0.5
 SMALLEST_PAGE = 1
 # How servers refuse a page that is too long: outright, or by failing once it passes 6 MB.
 TOO_LONG, TOO_HEAVY, LIGHT_PAGE = (400, 413, 422), (500, 502), 25
+NO_SUCH_METHOD = (404, 405, 501)
+# A GET carries its area in its address, at twice this length, and servers cut those off at 4 or 8 kB.
+LONGEST_AREA = 1200
 
 
 class ApiCatalog:
@@ -45,8 +49,10 @@ class ApiCatalog:
         if "conformsTo" not in landing:
             raise InputError(f"{config.url} is not the root of a STAC API. Check `catalog`.")
         self._root = config.url.rstrip("/") + "/"
-        links = [link["href"] for link in landing.get("links", []) if link["rel"] == "search"]
-        self._search_url = urljoin(self._root, links[0] if links else "search")
+        links = [link for link in landing.get("links", []) if link["rel"] == "search"]
+        self._search_url = urljoin(self._root, links[0]["href"] if links else "search")
+        # POST is optional, and many servers that take it do not say so.
+        self._method = "GET" if {link.get("method") for link in links} == {"GET"} else "POST"
         # A server without the extension may answer such a search with nothing.
         self._has_query = any(uri.endswith("#query") for uri in landing["conformsTo"])
 
@@ -74,13 +80,19 @@ class ApiCatalog:
         last: np.datetime64,
         query: dict[str, Any] | None,
     ) -> list[Scene]:
+        area = search_area(lon, lat)
         while True:
-            page_size = self._page_size
+            page_size, method = self._page_size, self._method
+            if method == "GET" and len(json.dumps(area)) > LONGEST_AREA and len(lon) > 1:
+                halves = np.array_split(np.lexsort((lat, lon // CELL_DEGREES)), 2)
+                found = (self._search(lon[rows], lat[rows], first, last, query) for rows in halves)
+                return one_for_each_id(chain(*found))
             search = ItemSearch(
                 self._search_url,
+                method=method,
                 stac_io=self._io,
                 collections=[self._config.collection],
-                intersects=search_area(lon, lat),
+                intersects=area,
                 datetime=f"{first}T00:00:00Z/{last + DAY}T00:00:00Z",
                 query=query if self._has_query else None,
                 limit=page_size,
@@ -89,8 +101,10 @@ class ApiCatalog:
                 scenes = parse_items(search.items_as_dicts(), self._search_url)
                 return [with_absolute_hrefs(scene, self._root) for scene in scenes]
             except BenchError as error:
+                if error.status in NO_SUCH_METHOD and method == "POST":
+                    self._method = "GET"
                 # Start again: a new length in mid-search would skip items where pages are numbered.
-                if error.status in TOO_LONG and page_size > SMALLEST_PAGE:
+                elif error.status in TOO_LONG and page_size > SMALLEST_PAGE:
                     self._page_size = page_size // 2
                 elif error.status in TOO_HEAVY and page_size > LIGHT_PAGE:
                     self._page_size = LIGHT_PAGE

@@ -100,7 +100,7 @@ def missing_packs(store: Store, shard: Shard) -> Batch:
 
 
 def open_catalog(plan: Plan) -> Catalog:
-    if plan.config.catalog.is_file:
+    if plan.config.catalog.is_static:
         return FileCatalog.as_planned(plan)
     from landsat_bench.acquire.stac_api import ApiCatalog
 
@@ -113,7 +113,7 @@ async def _acquire(
     """Return the chips that changed, and the bytes that were fetched."""
     rules, waiting = shard.rules, batches(missing)
     loop, open_scenes = asyncio.get_running_loop(), asyncio.Semaphore(SCENES_AT_ONCE)
-    asked_api_on = None if plan.config.catalog.is_file else time_of(plan.key).date()
+    asked_api_on = None if plan.config.catalog.is_static else time_of(plan.key).date()
 
     def save(
         pack: Pack, targets: pa.Table, outcomes: list[Outcome], earlier: dict[int, Earlier]

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from landsat_bench.acquire import windows
 from landsat_bench.acquire.fetch import BrokenError
-from landsat_bench.acquire.header import Grid, Header
+from landsat_bench.acquire.header import Header
 from landsat_bench.acquire.tiles import TileReader, all_of
+from landsat_bench.catalogs.georeferencing import Grid
 from landsat_bench.domain.arrays import Days, Floats, Pixels
-from landsat_bench.domain.bands import QA_BAND, SR_BANDS, THERMAL_BAND
+from landsat_bench.domain.bands import QA_BAND, QA_CLOUD, QA_FILL, SR_BANDS, THERMAL_BAND
 from landsat_bench.domain.product import band_objection
 from landsat_bench.domain.rules import (
     LEAST_VALID,
@@ -26,8 +27,7 @@ from landsat_bench.domain.rules import (
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.formats.packs import Chip
 
-QA_FILL = 1
-QA_FLAGS = {"cloud_ratio": 1 << 3, "shadow_ratio": 1 << 4, "snow_ratio": 1 << 5}
+QA_FLAGS = {"cloud_ratio": QA_CLOUD, "shadow_ratio": 1 << 4, "snow_ratio": 1 << 5}
 # Large enough for huge pages, which make fresh memory several times cheaper.
 STACK_BYTES = 16 << 20
 
@@ -59,6 +59,9 @@ class Targets:
 async def try_scene(
     reader: TileReader, scene: Scene, targets: Targets, rules: Rules
 ) -> list[Chip | str]:
+    # A larger chip would pass for valid, with a rim of fill.
+    if scene.cut_to not in (None, rules.chip_size or 0):
+        return ["it holds only an export's chips, which have another size"] * len(targets.lon)
     try:
         headers, grid = await _open(reader, scene, rules.bands)
     except BrokenError as error:
@@ -132,14 +135,14 @@ async def _open(
             raise BrokenError(f"{band} {found if isinstance(found, str) else 'is on another grid'}")
     grid = headers[bands[0]].grid
     for band in bands:
-        sizes, fill = (grid.pixel_width, grid.pixel_height), headers[band].nodata
-        if objection := band_objection(band, "uint16", sizes, *headers[band].scale):
+        _, sizes, scale, fill = headers[band].declared
+        if objection := band_objection(band, "uint16", sizes, *scale):
             raise BrokenError(f"{band} {objection}")
         if fill > 0:
             raise BrokenError(f"{band} has {fill:g} for fill{OTHER_PRODUCT}")
-    if not (grid.epsg or scene.epsg):
+    if not (grid.crs or scene.epsg):
         raise BrokenError("its CRS is unknown")
-    return headers, replace(grid, epsg=grid.epsg or scene.epsg)
+    return headers, replace(grid, crs=grid.crs or scene.epsg)
 
 
 def _empty_stacks(boxes: windows.Windows, bands: int) -> list[tuple[list[int], Pixels]]:
@@ -191,10 +194,10 @@ def _objection(ratios: dict[str, Any], rules: Rules) -> str | None:
 
 
 def _placement(grid: Grid, top: int, left: int, height: int, width: int) -> dict[str, Any]:
-    west, north = grid.west + left * grid.pixel_width, grid.north - top * grid.pixel_height
+    a, b, x, d, e, y = grid.transform or ()
     return {
-        "epsg": grid.epsg,
-        "transform": [grid.pixel_width, 0, west, 0, -grid.pixel_height, north],
+        "epsg" if isinstance(grid.crs, int) else "crs": grid.crs,
+        "transform": [a, b, x + a * left + b * top, d, e, y + d * left + e * top],
         "height": height,
         "width": width,
     }

@@ -23,7 +23,7 @@ from landsat_bench.storage.store import Store
 # What a chip's own pixels decide, and a verdict that keeps them takes over.
 FROM_PIXELS = [
     *("valid_ratio", "cloud_ratio", "shadow_ratio", "snow_ratio"),
-    *("epsg", "transform", "height", "width", "qa_broken"),
+    *("epsg", "crs", "transform", "height", "width", "qa_broken"),
 ]
 AGREEMENT = ("status", "item_id", "passed_over")
 

@@ -9,13 +9,12 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import Transformer
 
-from landsat_bench.acquire.header import Grid
+from landsat_bench.catalogs.georeferencing import Grid
 from landsat_bench.domain.arrays import Floats
+from landsat_bench.domain.pixels import SLACK_PIXELS
 
 # Columns: top, left, height, width.
 Windows = NDArray[np.int64]
-# Sentinel-2's grid puts centres exactly between two choices, so rounding noise must not decide.
-SLACK_PIXELS = 1e-4
 EDGE_DEGREES = 0.02
 FAR_AWAY = 1e7
 
@@ -81,12 +80,14 @@ def _spans(start: int, size: int, tile: int, limit: int) -> list[tuple[int, slic
 
 
 def _to_pixels(grid: Grid, lon: Floats, lat: Floats) -> Floats:
-    x, y = _projection(grid.epsg).transform(lon, lat)
-    pixels = np.c_[(grid.north - y) / grid.pixel_height, (x - grid.west) / grid.pixel_width]
+    x, y = _projection(grid.crs).transform(lon, lat)
+    with np.errstate(invalid="ignore"):
+        columns, rows = ~grid.affine @ (np.asarray(x), np.asarray(y))
+    pixels = np.c_[rows, columns]
     # A wrong footprint can offer a scene whose projection does not reach the place.
     return np.asarray(np.nan_to_num(pixels, nan=FAR_AWAY, posinf=FAR_AWAY, neginf=FAR_AWAY))
 
 
 @cache
-def _projection(epsg: int) -> Transformer:
-    return Transformer.from_crs(4326, epsg, always_xy=True)
+def _projection(crs: int | str) -> Transformer:
+    return Transformer.from_crs(4326, crs, always_xy=True)

@@ -1,1 +1,1 @@
-"""What users write: the config, and a file of catalogue items."""
+"""What users write: the config."""

@@ -1,12 +1,13 @@
 """The typed configuration. docs/config.md describes every key."""
 
 import copy
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -15,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from landsat_bench.config.dataset import DATASET_LOCATIONS, PAPER_CHIP_SIZES, DatasetConfig
+from landsat_bench.config.section import Name, Section
 from landsat_bench.domain.backbones import (
     BASELINES,
     BUILT_IN,
@@ -26,16 +29,13 @@ from landsat_bench.domain.backbones import (
 )
 from landsat_bench.domain.bands import ALL_BANDS, SR_BANDS
 from landsat_bench.domain.editions import Edition
-from landsat_bench.domain.labels import LARGEST_CHIP, Mode
 from landsat_bench.domain.protocols import USUAL_DRAWS, Probe, Protocol, Solver
 from landsat_bench.domain.tasks import METRICS
 from landsat_bench.errors import did_you_mean
 from landsat_bench.storage.network import redact
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 
-PAPER_CHIP_SIZES = {"eurosat-l": 22, "bigearthnet-l": 40, "lc100-l": None}
 PLANETARY_CONTAINER = "https://landsateuwest.blob.core.windows.net/landsat-c2/"
 CATALOGS: dict[str, dict[str, Any]] = {
     "planetary-computer": {
@@ -45,26 +45,6 @@ CATALOGS: dict[str, dict[str, Any]] = {
     "usgs": {"url": "https://landsatlook.usgs.gov/stac-server", "collection": "landsat-c2l2-sr"},
     "earth-search": {"url": "https://earth-search.aws.element84.com/v1"},
 }
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            given = cls._from_word(given)
-        if isinstance(given, dict):
-            for key in given:
-                if key not in cls.model_fields:
-                    hint = did_you_mean(str(key), cls.model_fields)
-                    raise ValueError(f"unknown key {key!r}. {hint}")
-        return given
-
-    @classmethod
-    def _from_word(cls, word: str) -> dict[str, Any]:
-        return {"name": word}
 
 
 class CatalogConfig(Section):
@@ -87,20 +67,28 @@ class CatalogConfig(Section):
             raise ValueError(
                 "a catalogue's address is stored, so it may hold no query or password."
             )
-        if not self.is_file and not self.url.startswith(("http://", "https://")):
+        if not self.is_static and not self.url.startswith(("http://", "https://")):
             raise ValueError(
-                f"{self.url!r} is no known name, STAC API, or .json or .parquet file. "
-                f"{did_you_mean(self.url, CATALOGS)}"
+                f"{self.url!r} is no STAC API, .json or .parquet file, or folder on this machine."
+            )
+        if re.fullmatch(r"[\w -]+", self.url) and get_close_matches(
+            self.url.lower(), CATALOGS, cutoff=0.7
+        ):
+            raise ValueError(
+                f"{self.url!r} is no known name. {did_you_mean(self.url.lower(), CATALOGS)} For a folder,"
+                f" write ./{self.url}."
             )
         return self
 
     @property
-    def is_file(self) -> bool:
-        return self.url.lower().endswith((".json", ".geojson", ".parquet", ".geoparquet"))
+    def is_static(self) -> bool:
+        """Whether it is files, and no API."""
+        suffixes = (".json", ".geojson", ".parquet", ".geoparquet")
+        return "://" not in self.url or self.url.lower().endswith(suffixes)
 
     @property
     def api(self) -> tuple[str, str] | None:
-        return None if self.is_file else (self.url, self.collection)
+        return None if self.is_static else (self.url, self.collection)
 
     @property
     def requester_pays(self) -> bool:
@@ -111,52 +99,6 @@ class CatalogConfig(Section):
         return next(
             (name for name, known in CATALOGS.items() if known["url"] == self.url.rstrip("/")), None
         )
-
-
-class DatasetConfig(Section):
-    name: Name
-    samples: str | None = None
-    chip_size: int | None = Field(default=None, ge=1, le=LARGEST_CHIP)
-    base: str | None = None
-    source: str | None = None
-    splits: str | None = None
-    published: bool = False
-    limit: int | None = Field(default=None, ge=3)
-    mode: Mode | None = None
-    split: Literal["given", "spatial"] = "given"
-    block_km: float | None = Field(default=None, ge=0.03, le=10_000)
-    overlap: Literal["refuse", "allow"] = "refuse"
-
-    @property
-    def paper_name(self) -> str | None:
-        """The paper's dataset that this one is built from."""
-        return None if self.samples else self.base or self.name
-
-    @property
-    def has_own_splits(self) -> bool:
-        """The paper's splits are scored as they are."""
-        return self.samples is not None or self.split != "given"
-
-    @property
-    def side(self) -> int | None:
-        return self.chip_size or PAPER_CHIP_SIZES.get(self.paper_name or "")
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if self.paper_name is not None and self.paper_name not in PAPER_CHIP_SIZES:
-            raise ValueError(
-                f"unknown dataset {self.paper_name!r}."
-                f" {did_you_mean(self.paper_name, PAPER_CHIP_SIZES)} A dataset of your own needs"
-                " `samples`."
-            )
-        if self.samples and (self.base or self.source or self.splits or self.published):
-            raise ValueError(
-                "`base`, `source`, `splits` and `published` are for the paper's datasets. Drop them"
-                " or `samples`."
-            )
-        if self.published and self.chip_size:
-            raise ValueError("published chips have their own size. Drop `chip_size`.")
-        return self
 
 
 class ScalingConfig(Scaling):
@@ -258,9 +200,9 @@ class Config(Evaluation):
     datasets: Annotated[list[DatasetConfig], Listed] = Field(
         default=[DatasetConfig(name=name) for name in PAPER_CHIP_SIZES], min_length=1
     )
-    backbones: Annotated[list[BackboneConfig], Listed] = [
-        BackboneConfig(name=name) for name in PAPER_BACKBONES
-    ]
+    backbones: Annotated[list[BackboneConfig], Listed] = Field(
+        default=[BackboneConfig(name=name) for name in PAPER_BACKBONES]
+    )
     label_efficiency: bool = False
     label_seeds: int = Field(default=3, ge=1, le=100)
     precision: Precision = "auto"
@@ -292,10 +234,10 @@ def change_locations(config: Mapping[str, Any], change: Callable[[str], str]) ->
     """A copy of a config's fields, with `change` applied to every path and URL."""
     fields = copy.deepcopy(dict(config))
     places = [(fields, "store")]
-    if CatalogConfig.model_construct(**fields["catalog"]).is_file:
+    if CatalogConfig.model_construct(**fields["catalog"]).is_static:
         places.append((fields["catalog"], "url"))
     places += [
-        (entry, key) for entry in fields["datasets"] for key in ("samples", "source", "splits")
+        (entry, key) for entry in fields["datasets"] for key in DATASET_LOCATIONS if key in entry
     ]
     places += [(entry, "weights") for entry in fields["backbones"]]
     for section, key in places:

@@ -1,4 +1,4 @@
-"""The demo's archive: a few small scenes, two labelled tables and a config."""
+"""The demo's archive: a few small scenes, two labelled tables, a map and a config."""
 
 import csv
 import json
@@ -9,7 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from landsat_bench.demo.landscape import COVERS, Landscape
-from landsat_bench.demo.scene_files import QA_CLEAR, QA_CLOUD, QA_FILL, Place, write_scene
+from landsat_bench.demo.scene_files import (
+    QA_CLEAR,
+    QA_CLOUD,
+    QA_FILL,
+    Place,
+    geotiff,
+    mtl,
+    write_scene,
+)
 from landsat_bench.domain.bands import ALL_BANDS, QA_BAND
 from landsat_bench.domain.scenes import Item
 from landsat_bench.formats.format1.folders import old_demo_files
@@ -69,6 +77,7 @@ def _write(folder: Path, last_year: int | None) -> None:
         ]
     (folder / "items.json").write_text(json.dumps({"type": "FeatureCollection", "features": items}))
     _write_tables(folder, landscape)
+    (folder / "cover.tif").write_bytes(geotiff(PLACE, landscape.cover.astype(np.uint16) + 1))
     (folder / "bench.yaml").write_text(CONFIG)
 
 
@@ -83,15 +92,10 @@ def _scene(
         fill = column < 150 - row / 2
         pixels[:, fill], qa[fill] = 0, QA_FILL
     bands = {**dict(zip(ALL_BANDS, pixels, strict=True)), QA_BAND: qa}
-    return write_scene(
-        folder,
-        f"SIMULATED_L{platform[-1]}_{day:%Y%m%d}",
-        PLACE,
-        day,
-        cloud,
-        bands,
-        platform=platform,
-    )
+    name = f"SIMULATED_L{platform[-1]}_{day:%Y%m%d}"
+    item = write_scene(folder, name, PLACE, day, cloud, bands, platform=platform)
+    (folder / "scenes" / name / "MTL.txt").write_text(mtl(name, platform, day, cloud))
+    return item
 
 
 def _write_tables(folder: Path, landscape: Landscape) -> None:

@@ -117,6 +117,20 @@ def stac_item(
     }
 
 
+def mtl(name: str, platform: str, day: date, cloud: float) -> str:
+    """The keys of an MTL file that a folder of downloads is read by."""
+    keys = {
+        "LANDSAT_PRODUCT_ID": f'"{name}"',
+        "PROCESSING_LEVEL": '"L2SP"',
+        "COLLECTION_NUMBER": "02",
+        "SPACECRAFT_ID": f'"LANDSAT_{platform[-1]}"',
+        "DATE_ACQUIRED": day,
+        "SCENE_CENTER_TIME": '"10:30:00.0000000Z"',
+        "CLOUD_COVER": cloud,
+    }
+    return "".join(f"{key} = {value}\n" for key, value in keys.items())
+
+
 def write_scene(
     folder: Path,
     name: str,

@@ -4,6 +4,8 @@ SR_BANDS = ("SR_B1", "SR_B2", "SR_B3", "SR_B4", "SR_B5", "SR_B6", "SR_B7")
 THERMAL_BAND = "ST_B10"
 ALL_BANDS = (*SR_BANDS, THERMAL_BAND)
 QA_BAND = "QA_PIXEL"
+# Two of its bits.
+QA_FILL, QA_CLOUD = 1, 1 << 3
 TRUE_COLOUR = ("SR_B4", "SR_B3", "SR_B2")
 
 ASSET_KEYS = dict(

@@ -47,7 +47,7 @@ def classes_of(names: Iterable[str]) -> dict[str, str]:
     for name, meant in classes.items():
         if (whole := re.fullmatch(r"(-?[0-9]+)[.,]0+", name)) and whole[1] in classes:
             classes[name] = whole[1]
-        elif meant and (first := spellings.setdefault(_folded(name), name)) != name:
+        elif meant and (first := spellings.setdefault(folded(name), name)) != name:
             raise LabelError(
                 name, f"differs from {first!r} only in case, spacing or digits. Spell it one way"
             )
@@ -67,9 +67,9 @@ def refuse_continuous(names: Iterable[str]) -> None:
 
 def refuse_joined(suspects: Iterable[str], classes: Collection[str], fix: str) -> None:
     """`a,b` beside `a` and `b` is two labels. `Beaches, dunes, sands` is one."""
-    known = set(map(_folded, classes))
+    known = set(map(folded, classes))
     for name in suspects:
-        parts = [_folded(part.strip()) for part in re.split("[,|]", name) if part.strip()]
+        parts = [folded(part.strip()) for part in re.split("[,|]", name) if part.strip()]
         if len(parts) > 1 and not NUMBER.fullmatch(name):
             is_prose = ", " in name
             if (all if is_prose else any)(part in known for part in parts):
@@ -84,7 +84,7 @@ def _folded_number(name: str) -> Decimal:
     return Decimal(name.replace(",", "."))
 
 
-def _folded(name: str) -> object:
+def folded(name: str) -> object:
     """Equal for names that a reader would take for one."""
     if NUMBER.fullmatch(name):
         return _folded_number(name)

@@ -34,6 +34,8 @@ class Labelling(Record):
     notes: tuple[str, ...] = ()
     # Whether a class counts even where no scored sample has it, as in the paper's datasets.
     fixed_classes: bool = False
+    # Whether the places were drawn from a map, so that nobody asked for any one of them.
+    is_drawn: bool = False
     # The side of a spatial split's squares.
     block_km: float | None = None
     # The share of `val` and of `test` that overlaps `train`. Empty where places are unknown.

@@ -11,6 +11,8 @@ from landsat_bench.domain.arrays import Floats, Matrix, Pixels
 
 LARGE_CHIP = 448
 RESIZED_SIDE = 224
+# Sentinel-2's grid puts centres exactly between two pixels, so rounding noise must not decide.
+SLACK_PIXELS = 1e-4
 
 
 def resize(chip: Pixels, side: int = RESIZED_SIDE) -> Pixels:

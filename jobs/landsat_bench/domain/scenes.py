@@ -18,11 +18,13 @@ from landsat_bench.domain.product import asset_objection, item_objection
 from landsat_bench.errors import InputError
 from landsat_bench.storage.keys import make_key
 from landsat_bench.storage.network import redact
+from landsat_bench.storage.s3_imagery import USGS_BUCKET
 
 Item = dict[str, Any]
 SIMULATED = "landsat_bench:simulated"
+PRESUMED_CLEAR, CUT_TO = "landsat_bench:presumed_clear", "landsat_bench:cut_to"
 PRODUCT_ID = re.compile(r"L[CO]0\d_L2S[PR]_\d{6}_\d{8}_\d{8}_\d\d_\w\w")
-LANDSATLOOK, USGS_BUCKET = "https://landsatlook.usgs.gov/data/", "s3://usgs-landsat/"
+LANDSATLOOK = "https://landsatlook.usgs.gov/data/"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,16 @@ class Scene:
     content: str = ""
     # Why the item is of another product, if it is.
     objection: str = ""
+    # Whether `cloud` is 0 only because nothing says what it is.
+    is_presumed_clear: bool = False
+    # The part of the footprint that is not fill, where that is known.
+    data_area: shapely.Geometry | None = None
+    # An export's files hold only its own chips, which have this side, or 0 for footprints.
+    cut_to: int | None = None
+
+    @property
+    def known_cloud(self) -> float | None:
+        return None if self.is_presumed_clear else self.cloud
 
     @cached_property
     def fingerprint(self) -> str:
@@ -106,9 +118,11 @@ class Scene:
             "properties": {
                 "datetime": self.acquired.isoformat(),
                 "platform": self.platform,
-                "eo:cloud_cover": self.cloud,
+                "eo:cloud_cover": self.known_cloud,
                 "proj:epsg": self.epsg,
                 SIMULATED: self.simulated,
+                **({PRESUMED_CLEAR: True} if self.is_presumed_clear else {}),
+                **({} if self.cut_to is None else {CUT_TO: self.cut_to}),
             },
             "links": [],
             "assets": {
@@ -121,7 +135,8 @@ def parse_item(item: Item) -> Scene:
     properties = item["properties"]
     acquired = datetime.fromisoformat(str(properties["datetime"] or properties["start_datetime"]))
     platform = properties.get("platform") or properties.get("eo:platform") or ""
-    cloud = properties.get("eo:cloud_cover")
+    is_presumed_clear = bool(properties.get(PRESUMED_CLEAR))
+    cloud = 0 if is_presumed_clear else properties.get("eo:cloud_cover")
     code = properties.get("proj:epsg") or (properties.get("proj:code") or "").removeprefix("EPSG:")
     assets = {
         band: asset
@@ -142,6 +157,8 @@ def parse_item(item: Item) -> Scene:
         simulated=bool(properties.get(SIMULATED)),
         updated=_updated(item),
         objection=item_objection(item, assets),
+        is_presumed_clear=is_presumed_clear,
+        cut_to=properties.get(CUT_TO),
     )
 
 
@@ -163,7 +180,6 @@ def _hrefs(assets: dict[str, Any]) -> dict[str, str]:
 
 
 def parse_items(items: Iterable[Item], source: str) -> list[Scene]:
-    """One scene an id, in the order of ids. Of two Level-2 processings, the later is kept."""
     scenes = []
     for number, item in enumerate(items, 1):
         try:
@@ -179,13 +195,19 @@ def parse_items(items: Iterable[Item], source: str) -> list[Scene]:
                 f"{redact(source)}: item {number} is not a STAC item with an id, a datetime, "
                 f"a geometry and assets ({type(error).__name__}: {error})."
             ) from None
-    scenes.sort(
+    return one_for_each_id(scenes)
+
+
+def one_for_each_id(scenes: Iterable[Scene]) -> list[Scene]:
+    """In the order of ids. Of two Level-2 processings, the later is kept."""
+    ordered = sorted(
+        scenes,
         key=lambda scene: (
             scene.id,
             not scene.objection,
             scene.product_id,
             -(scene.cloud or 0),
             str(scene.hrefs),
-        )
+        ),
     )
-    return list({scene.id: scene for scene in scenes}.values())
+    return list({scene.id: scene for scene in ordered}.values())

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from landsat_bench.domain.arrays import Matrix, Truth
+from landsat_bench.domain.arrays import Floats, Matrix, Truth
 from landsat_bench.domain.label_cells import (
     Meanings,
     join_names,
@@ -18,6 +18,8 @@ from landsat_bench.domain.label_cells import (
 from landsat_bench.domain.protocols import Probe
 
 Panel = Literal["classes", "matrix", "pairs", "mistakes", "features", "map", "conditions"]
+# Less than one pixel of the largest chip, and more than a projection's rounding.
+SHARE_ROUNDING = 1e-8
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class Task:
     # Between a sample's classes and their cell in a result file.
     to_cell: Callable[[Sequence[str]], str]
     from_cell: Callable[[str], list[str]]
+    # Whether a class of a map labels a chip, going by the share that it covers, and that in words.
+    is_enough_cover: Callable[[Floats], Truth]
+    enough_cover: str
     # The fewest classes that train must have.
     least_classes: int
 
@@ -95,6 +100,8 @@ CLASSIFICATION = Task(
     wanted_label="a label",
     to_cell="".join,
     from_cell=lambda cell: [cell],
+    is_enough_cover=lambda share: share > 0.5 - SHARE_ROUNDING,
+    enough_cover="at least half",
     least_classes=2,
     is_exclusive=True,
     decide=_first_highest,
@@ -113,6 +120,8 @@ MULTI_LABEL = Task(
     wanted_label="its labels, an empty cell if it has none",
     to_cell=join_names,
     from_cell=split_names,
+    is_enough_cover=lambda share: share > 0.05 + SHARE_ROUNDING,
+    enough_cover="over 5%",
     least_classes=1,
     is_exclusive=False,
     decide=lambda scores: scores > 0.5,

@@ -33,6 +33,8 @@ PROVENANCE = pa.schema(
         "passed_over": pa.string(),
         "simulated": pa.bool_(),
         "epsg": pa.int32(),
+        # WKT, for a CRS that has no EPSG code.
+        "crs": pa.string(),
         "transform": pa.list_(pa.float64()),
         "height": pa.int32(),
         "width": pa.int32(),

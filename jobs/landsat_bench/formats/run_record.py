@@ -23,6 +23,8 @@ class DatasetRecord(Record):
     paper_name: str | None
     # Its row of Table 1.
     facts: dict[str, Any]
+    # The chips from scenes that count as clear only because nothing says otherwise.
+    cloud_unknown: int = 0
 
 
 class ModelRecord(Record):

@@ -18,8 +18,9 @@ from landsat_bench.acquire import first_chip
 from landsat_bench.acquire.catalog import Catalog, FileCatalog
 from landsat_bench.acquire.stac_api import ApiCatalog
 from landsat_bench.acquire.trial import Targets
-from landsat_bench.config.catalog_file import open_catalog_file
-from landsat_bench.config.schema import PLANETARY_CONTAINER, BackboneConfig, Config, DatasetConfig
+from landsat_bench.catalogs import open_listing
+from landsat_bench.config.dataset import DatasetConfig
+from landsat_bench.config.schema import PLANETARY_CONTAINER, BackboneConfig, Config
 from landsat_bench.domain.backbones import Backbone
 from landsat_bench.domain.editions import target_dates
 from landsat_bench.domain.rules import Rules
@@ -44,6 +45,7 @@ LIBRARIES = (
     "huggingface_hub.file_download",
     "planetary_computer",
     "pyogrio",
+    "rasterio",
     "torch",
 )
 # Where a config has no table of its own: a place and a season of EuroSAT's.
@@ -98,7 +100,7 @@ class _Preflight:
         self._tables = {
             dataset.name: in_background(self._table, dataset)
             for dataset in config.datasets
-            if dataset.samples
+            if dataset.is_own
         }
 
     def findings(self, *, every_model: bool) -> Iterator[Finding]:
@@ -179,8 +181,8 @@ class _Preflight:
 
     def _search(self) -> list[first_chip.Trial]:
         config, rules = self._config.catalog, self._rules
-        scenes = open_catalog_file(config.url)[0] if config.is_file else []
-        catalog: Catalog = FileCatalog(scenes) if config.is_file else ApiCatalog(config)
+        scenes = open_listing(config.url).scenes if config.is_static else []
+        catalog: Catalog = FileCatalog(scenes) if config.is_static else ApiCatalog(config)
         for table in self._tables.values():
             if not table.exception():
                 return first_chip.search_once(catalog, _a_few(table.result()), rules)
@@ -193,7 +195,7 @@ class _Preflight:
             start, end = target_dates(rules.edition, self._as_of, *season)
         target = Targets(np.array([lon]), np.array([lat]), start, end, np.full(1, None))
         return first_chip.search_once(
-            catalog, target, rules, may_be_empty=not (config.public_name or config.is_file)
+            catalog, target, rules, may_be_empty=not (config.public_name or config.is_static)
         )
 
     def _get_weights(self, entry: BackboneConfig) -> _Weights:

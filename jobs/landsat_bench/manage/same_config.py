@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from landsat_bench.config.dataset import DATASET_LOCATIONS
 from landsat_bench.config.schema import BackboneConfig, Config
 from landsat_bench.domain.backbones import BUILT_IN
 from landsat_bench.formats.run import Run
@@ -15,7 +16,7 @@ from landsat_bench.storage import files
 
 # Beside its catalogue, datasets and backbones, these make a config another experiment.
 SETTINGS = ("protocol", "solver", "seed", "thermal", "max_chip_cloud", "precision")
-LOCATIONS = ("url", "samples", "source", "splits", "weights")
+LOCATIONS = ("url", "weights", *DATASET_LOCATIONS)
 
 Fields = dict[str, Any]
 
@@ -31,10 +32,14 @@ def is_run_of(run: Run, config: Config, backbones: Collection[str]) -> bool:
 
     datasets = {entry["name"]: entry for entry in ours["datasets"]}
     for entry in theirs["datasets"]:
-        # `stage` turns a local source and its split lists into one table in the store.
-        is_staged = (entry["source"] or "").startswith(f"{theirs['store']}/sources/")
-        keys = entry.keys() - {"overlap", *(("source", "splits") if is_staged else ())}
-        if entry["name"] not in datasets or not places.agree(datasets[entry["name"]], entry, keys):
+        if (own_dataset := datasets.get(entry["name"])) is None:
+            return False
+        # `stage` turns a source with its split lists, or a map, into one table in the store.
+        tables = f"{theirs['store']}/sources/"
+        is_staged = any((entry.get(key) or "").startswith(tables) for key in DATASET_LOCATIONS)
+        # Release 0.1.0 knew no `overlap`, and it changes no score.
+        keys = own_dataset.keys() - {"overlap", *(DATASET_LOCATIONS if is_staged else ())}
+        if not places.agree(own_dataset, entry, keys):
             return False
 
     defined = {name: BackboneConfig(name=name) for name in BUILT_IN}

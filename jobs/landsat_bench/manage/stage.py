@@ -1,14 +1,18 @@
 """`stage`: a config and the local files that it names, copied to where pods can read them."""
 
+import os
 import re
 from pathlib import Path
 
 import yaml
 
-from landsat_bench.config.catalog_file import read_scenes
-from landsat_bench.config.schema import BackboneConfig, Config, DatasetConfig
+from landsat_bench.catalogs import open_listing
+from landsat_bench.catalogs.listing import Listing
+from landsat_bench.config.dataset import DatasetConfig
+from landsat_bench.config.schema import BackboneConfig, CatalogConfig, Config
 from landsat_bench.errors import InputError
 from landsat_bench.prepare import backbones, sources
+from landsat_bench.prepare.sample_source import is_staged_table, stage_table
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.storage import files, objects
 from landsat_bench.storage.keys import sha256
@@ -19,9 +23,12 @@ from landsat_bench.storage.store import Store
 def stage(config: Config) -> str:
     """Return the URI of a config that names nothing on this machine."""
     entries = [_portable_backbone(entry, config) for entry in config.backbones]
-    _check_catalog(config)
+    catalog, listing = config.catalog, _local_listing(config.catalog)
     store = objects.open_store(config.store, create=True)
     datasets = [_portable_dataset(store, dataset, config) for dataset in config.datasets]
+    if listing and listing.as_one_file:
+        url = _put(store, sha256(listing.as_one_file), "items.json", listing.as_one_file)
+        catalog = catalog.model_copy(update={"url": url})
 
     def copy(location: str) -> str:
         # A signed URL may not be stored, so its file is.
@@ -38,9 +45,8 @@ def stage(config: Config) -> str:
                 )
             return _put(store, files.file_digest(path), path.name, path)
 
-    staged = config.model_copy(update={"datasets": datasets, "backbones": entries}).with_locations(
-        copy
-    )
+    portable = {"catalog": catalog, "datasets": datasets, "backbones": entries}
+    staged = config.model_copy(update=portable).with_locations(copy)
     text = yaml.safe_dump(
         staged.model_dump(mode="json", exclude_none=True), sort_keys=False
     ).encode()
@@ -60,10 +66,8 @@ def _portable_backbone(entry: BackboneConfig, config: Config) -> BackboneConfig:
 
 
 def _portable_dataset(store: Store, dataset: DatasetConfig, config: Config) -> DatasetConfig:
-    if dataset.samples:
-        stored_samples(
-            store, dataset, config
-        )  # A mistake is cheaper to hear of here than from a pod.
+    if dataset.is_own:
+        return _portable_own(store, dataset, config)
     if not any(place and files.is_local(place) for place in (dataset.source, dataset.splits)):
         return dataset
     if dataset.published:
@@ -76,14 +80,29 @@ def _portable_dataset(store: Store, dataset: DatasetConfig, config: Config) -> D
     )
 
 
-def _check_catalog(config: Config) -> None:
-    location = config.catalog.url
-    if config.catalog.is_file and files.is_local(location):
-        with files.local_copy(location) as path:
-            hrefs = [href for scene in read_scenes(path, location) for href in scene.hrefs.values()]
-        for href in hrefs:
-            if not href.startswith(("http://", "https://", "s3://")) or redact(href) != href:
-                raise InputError(
-                    f"{location} names {redact(href)}, which is local or signed. Pods need plain"
-                    " http(s):// or s3:// hrefs."
-                )
+def _portable_own(store: Store, dataset: DatasetConfig, config: Config) -> DatasetConfig:
+    """A table in one file is copied. A map may be huge or in many files, so its labels are stored."""
+    places = {key: place for key in ("samples", "labels_from") if (place := getattr(dataset, key))}
+    has_parts = str(dataset.samples).lower().endswith(".shp") or os.path.exists(
+        f"{dataset.samples}-wal"
+    )
+    if (dataset.labels_from or has_parts) and not all(map(is_staged_table, places.values())):
+        dataset = dataset.model_copy(
+            update=dict.fromkeys(places, stage_table(store, dataset, config))
+        )
+    stored_samples(store, dataset, config)  # A mistake is cheaper to hear of here than from a pod.
+    return dataset
+
+
+def _local_listing(catalog: CatalogConfig) -> Listing | None:
+    """The scenes of a catalogue on this machine, whose images pods must be able to reach."""
+    if not files.is_local(catalog.url):
+        return None
+    listing = open_listing(catalog.url)
+    for href in (href for scene in listing.scenes for href in scene.hrefs.values()):
+        if not href.startswith(("http://", "https://", "s3://")) or redact(href) != href:
+            raise InputError(
+                f"{catalog.url} names {redact(href)}, which is local or signed. Pods need plain"
+                " http(s):// or s3:// hrefs."
+            )
+    return listing

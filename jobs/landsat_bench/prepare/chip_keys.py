@@ -4,15 +4,14 @@ An API is known by its address. A file is known by each sample's candidates in i
 images by their content. So moving it changes no key, and a new scene changes only those near it.
 """
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
-from landsat_bench.config.catalog_file import local_content, open_catalog_file
+from landsat_bench.catalogs.listing import local_content
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.absence import lacks
 from landsat_bench.domain.arrays import Hashes, Indices
@@ -26,9 +25,9 @@ from landsat_bench.formats.chip_keys import (
     save_chip_keys,
     target_keys,
 )
-from landsat_bench.formats.run import Run
-from landsat_bench.readers.runs import all_runs
-from landsat_bench.storage import files, objects
+from landsat_bench.prepare.imagery import open_imagery, runs_from_this_catalog
+from landsat_bench.progress import log
+from landsat_bench.storage import objects
 from landsat_bench.storage.keys import digest_of, make_key, short_hash
 from landsat_bench.storage.store import Store
 
@@ -37,22 +36,14 @@ class Keyer:
     def __init__(self, store: Store, config: Config, as_of: date) -> None:
         self._store, self._config, self._as_of = store, config, as_of
         self._held = objects.index(store, "chip-keys")
-        self._scenes: list[Scene] = []
-        self.catalog_sha256: str | None = None
-        self.imagery_is_gone = False
+        listing = open_imagery(store, config)
+        self._scenes = listing.scenes if listing else []
+        self.catalog_sha256 = listing.sha256 if listing else None
+        self.imagery_is_gone = bool(listing and listing.is_gone)
         # The digest of each local scene that is some sample's candidate.
         self.local_scenes: dict[str, str] = {}
-        if config.catalog.is_file:
-            self._open_file(config.catalog.url)
-
-    def _open_file(self, location: str) -> None:
-        if _is_absent(location) and (last := next(self._runs_from_this_file(), None)):
-            self.catalog_sha256, self.imagery_is_gone = last.catalog_sha256, True
-            return
-        self._scenes, self.catalog_sha256 = open_catalog_file(location)
-        # One absent scene is passed over. When all are absent, the fault is not the scenes'.
-        hrefs = [href for scene in self._scenes for href in scene.hrefs.values()]
-        self.imagery_is_gone = bool(hrefs) and all(map(_is_absent, hrefs))
+        for note in listing.notes if listing else ():
+            log.warning("%s: %s", config.catalog.url, note)
 
     def targets(self, samples: str, rules: Rules) -> pa.Table:
         return read_targets(self._store, samples, rules, self._as_of)
@@ -86,17 +77,9 @@ class Keyer:
             self.local_scenes[scene.id] = content
         return replace(scene, content=content)
 
-    def _runs_from_this_file(self) -> Iterator[Run]:
-        ours = (self._config.catalog.url, self._config.store)
-        for run in all_runs(self._store):
-            if run.catalog_sha256 and files.is_same_place(
-                run.config["catalog"]["url"], run.config["store"], *ours
-            ):
-                yield run
-
     def _keys_of_last_runs(self, targets: Hashes, scope: str) -> Hashes | None:
         keys, lacking = np.zeros_like(targets), np.ones(len(targets), bool)
-        for run in self._runs_from_this_file():
+        for run in runs_from_this_catalog(self._store, self._config):
             if run.catalog_sha256 == self.catalog_sha256:
                 for their_keys, their_targets in run.chip_keys(self._store, scope):
                     positions = first_positions(targets, their_targets)
@@ -107,12 +90,8 @@ class Keyer:
         return None
 
 
-def _is_absent(location: str) -> bool:
-    return files.is_local(location) and not os.path.exists(location)
-
-
 def _as_candidate(scene: Scene) -> str:
-    return f"{scene.fingerprint} {scene.acquired} {scene.cloud} {scene.simulated}"
+    return f"{scene.fingerprint} {scene.acquired} {scene.known_cloud} {scene.simulated}"
 
 
 class _Places:

@@ -31,6 +31,16 @@ class Draft:
     classes: list[str] | None = None
     same_as: str | None = None
     notes: list[str] = field(default_factory=list)
+    is_drawn: bool = False
+
+    def set_aside_unlabelled(self, why: str) -> None:
+        """Samples without a label lose their split, and are counted."""
+        lacking = self.frame["labels"] == ""
+        if lacking.any():
+            self.frame["split"] = self.frame["split"].mask(lacking)
+            self.notes.append(
+                f"{lacking.sum():,} of {len(lacking):,} samples {why}, and are not scored."
+            )
 
     def to_table(self, source: str) -> tuple[pa.Table, Labelling]:
         frame = self.frame
@@ -62,6 +72,7 @@ class Draft:
             task_name=self.task.name,
             same_as=self.same_as,
             notes=tuple(self.notes),
+            is_drawn=self.is_drawn,
         )
 
 

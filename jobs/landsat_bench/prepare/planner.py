@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from landsat_bench.config.schema import Config, DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
+from landsat_bench.config.schema import Config
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Hashes, Indices, Integers
 from landsat_bench.domain.editions import Edition

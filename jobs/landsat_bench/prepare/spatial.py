@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.domain.labels import SPLITS, Labelling, codes_of
 from landsat_bench.domain.split_rules import check_labels, labels_by_split
 from landsat_bench.domain.squares import grid

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from landsat_bench.config.schema import Config, DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
+from landsat_bench.config.schema import Config
 from landsat_bench.domain.editions import become_one_date
 from landsat_bench.domain.labels import Labelling, with_primaries
 from landsat_bench.domain.protocols import scored_splits
@@ -62,7 +63,7 @@ def arrange(
         return table, labelling
     overlap = Overlap(table, labelling, dataset.side)
     shares = overlap.shares()
-    if scoring and dataset.samples:
+    if scoring and dataset.is_own:
         if config.edition != "paper" and mode == "time-series":
             check_series_stay_apart(table, source)
         for split in reversed(needed[1:]):

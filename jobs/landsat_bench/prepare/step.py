@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
+from functools import partial
 
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.backbones import Backbone
@@ -41,20 +42,26 @@ def prepare(
     _check_as_of(config, as_of)
     defined = [*(backbones.define(entry, config) for entry in config.backbones), *extra]
     keyer = Keyer(store, config, as_of)
-    # Users' tables come first, so that a mistake in one costs no download.
-    in_turn = sorted(config.datasets, key=lambda dataset: dataset.samples is None)
     needs_paper = any(backbone.needs_statistics for backbone in defined)
-    tables = {
-        dataset.name: checked_samples(
-            dry_for or store,
-            dataset,
-            config,
-            as_of,
-            needs_paper=needs_paper,
-            scoring=purpose != "export",
-        )
-        for dataset in in_turn
-    }
+    check = partial(
+        checked_samples,
+        dry_for or store,
+        config=config,
+        as_of=as_of,
+        needs_paper=needs_paper,
+        scoring=purpose != "export",
+    )
+    # Users' tables come first and together, so that a mistake costs no download and hides no other.
+    tables, problems = {}, []
+    for dataset in config.datasets:
+        try:
+            if dataset.is_own:
+                tables[dataset.name] = check(dataset)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(dict.fromkeys(problems)))
+    tables |= {dataset.name: check(dataset) for dataset in config.datasets if not dataset.is_own}
     dry = dry_for is not None
     objects.upgrade(store)
 
@@ -113,7 +120,7 @@ def dry_plan(
 
 def _check_as_of(config: Config, as_of: date) -> None:
     asked, settled = (edition_name(config.edition, day) for day in (as_of, parse_as_of(None)))
-    if not config.catalog.is_file and asked > settled:
+    if not config.catalog.is_static and asked > settled:
         raise InputError(
             f"--as-of {as_of} asks for imagery that the catalogue cannot have yet. Give today or"
             " earlier."

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from landsat_bench.config.schema import Config, DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
+from landsat_bench.config.schema import Config
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Days
 from landsat_bench.domain.editions import FIRST_DAYS, PLATFORMS, Edition, parse_as_of, target_dates
@@ -15,14 +16,10 @@ from landsat_bench.domain.labels import Labelling
 from landsat_bench.domain.split_rules import split_notes
 from landsat_bench.errors import InputError
 from landsat_bench.formats.samples import labelling_of
-from landsat_bench.prepare import sources
+from landsat_bench.prepare.sample_source import open_source, read_as
 from landsat_bench.prepare.splits import arrange
-from landsat_bench.prepare.user_table import read_samples
 from landsat_bench.progress import log
-from landsat_bench.storage import files, objects, parquet
-from landsat_bench.storage.digests import file_checksum
-from landsat_bench.storage.keys import digest_of
-from landsat_bench.storage.network import redact
+from landsat_bench.storage import objects, parquet
 from landsat_bench.storage.store import Store
 
 
@@ -30,45 +27,25 @@ def stored_samples(
     store: Store, dataset: DatasetConfig, config: Config, *, scoring: bool = True
 ) -> str:
     """The name of the dataset's checked table."""
-    source = redact(dataset.samples or dataset.source or dataset.name)
-    held = objects.index(store, "samples")
-
-    def key_for(origin: object) -> str:
-        return identity.key(
+    with open_source(store, dataset, config) as source:
+        key = identity.key(
             "samples",
-            origin=origin,
-            chip_size=dataset.chip_size,
+            origin=source.fingerprint(),
+            read_as=read_as(dataset, config),
             limit=dataset.limit,
             mode=dataset.mode,
-            split=dataset.split,
             block_km=dataset.block_km,
             seed=config.seed,
             needs_val=config.protocol == "tuned",
             # A stored table has passed the checks that these call for.
             checked_for=[config.edition, dataset.overlap] if scoring else None,
         )
-
-    def save(key: str, whole: tuple[pa.Table, Labelling]) -> str:
-        table, labelling = arrange(*whole, dataset, config, source, scoring=scoring)
-        if unscored := table["split"].null_count:
-            log.info(
-                "%s: %d samples have no split, and will not be scored.", dataset.name, unscored
-            )
-        return parquet.save_table(store, "samples", key, table, labelling=labelling.model_dump())
-
-    if dataset.samples:
-        with files.local_copy(dataset.samples) as path:
-            # While QGIS has a GeoPackage open, its latest edits are in a file beside it.
-            parts = [part for part in (path, path.with_name(f"{path.name}-wal")) if part.is_file()]
-            key = key_for([file_checksum(part) for part in parts])
-            name = held.get(key) or save(key, read_samples(path, source, dataset).to_table(source))
-    else:
-        whole = sources.stored_table(store, dataset)
-        key = key_for([dataset.paper_name, digest_of(whole)])
-        if not (name := held.get(key, "")):
-            table = parquet.load_table(store, whole)
-            name = save(key, (table, labelling_of(table.schema)))
-    return name
+        if name := objects.index(store, "samples").get(key):
+            return name
+        table, labelling = arrange(*source.read(), dataset, config, source.name, scoring=scoring)
+    if unscored := table["split"].null_count:
+        log.info("%s: %d samples have no split, and will not be scored.", dataset.name, unscored)
+    return parquet.save_table(store, "samples", key, table, labelling=labelling.model_dump())
 
 
 def checked_samples(
@@ -86,6 +63,8 @@ def checked_samples(
     labelling = labelling_of(table.schema)
     editions: list[Edition] = [config.edition, "paper"] if needs_paper else [config.edition]
     _check_dates(table, dataset.name, dict.fromkeys(editions), as_of)
+    for note in labelling.notes if dataset.is_own else ():
+        log.warning("%s: %s", dataset.name, note)
     for note in split_notes(dataset.name, labelling, config.protocol):
         log.warning("%s", note)
     return samples, labelling

@@ -75,7 +75,9 @@ def _model(backbone: Backbone, root: str) -> ModelRecord:
 def _dataset(
     store: Store, plan: Plan, dataset: PlannedDataset, manifest: Manifest, held_out: HeldOut
 ) -> DatasetRecord:
-    table = manifest.read_arrow(store, [*IDENTITY_COLUMNS, "height", "width"])
+    table = manifest.read_arrow(
+        store, [*IDENTITY_COLUMNS, "height", "width", "step", "scene_cloud"]
+    )
     chips = table.select(["location", "height", "width"]).drop_null().to_pandas()
     sensor = "Landsat 8" if plan.edition == "paper" else "Landsat 9"
     return DatasetRecord(
@@ -85,6 +87,7 @@ def _dataset(
         simulated=manifest.simulated,
         published=dataset.published,
         paper_name=published.papers_own(plan, dataset, manifest),
+        cloud_unknown=table["scene_cloud"].null_count - table["step"].null_count,
         facts={
             "Sensor": "Simulated" if manifest.simulated else sensor,
             "Samples": len(chips),

@@ -74,12 +74,15 @@ class Findings:
 
     @property
     def notes(self) -> list[str]:
-        protocol = self.record.evaluation.protocol
-        return [
-            note
-            for dataset in self.record.datasets
-            for note in split_notes(dataset.name, dataset.labelling, protocol)
-        ]
+        notes = []
+        for dataset in self.record.datasets:
+            notes += split_notes(dataset.name, dataset.labelling, self.record.evaluation.protocol)
+            if dataset.cloud_unknown:
+                notes.append(
+                    f"{dataset.name}: {dataset.cloud_unknown:,} chips are from scenes whose cloud"
+                    " cover is unknown, and which count as clear."
+                )
+        return notes
 
 
 @dataclass(frozen=True)

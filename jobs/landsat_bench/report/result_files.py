@@ -33,6 +33,12 @@ def to_csv(table: pd.DataFrame) -> bytes:
     return str(table.to_csv(index=False, lineterminator="\n")).encode()
 
 
+def from_csv_cells(cells: pd.Series[str]) -> pd.Series[str]:
+    """A column's text as it was before `to_csv`."""
+    quoted = cells[cells.str.startswith("'")].str[1:]
+    return cells.mask(cells.index.isin(quoted.index[list(map(is_formula, quoted))]), quoted)
+
+
 def results_files(scores: Scores, findings: Findings | None = None) -> dict[str, bytes]:
     """Finished features give scores alone, and no `findings`."""
     rows = scores.headlines

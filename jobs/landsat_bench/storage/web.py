@@ -1,7 +1,7 @@
 """A file at a web address."""
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from landsat_bench.errors import InputError
 from landsat_bench.storage.clients import web_session
@@ -15,6 +15,30 @@ from landsat_bench.storage.network import (
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
+
+
+class RangeAnswer(NamedTuple):
+    takes_ranges: bool
+    # Empty if the server does not say when the file changes.
+    version: list[str | None]
+
+
+@retried
+def ask_for_range(url: str) -> RangeAnswer:
+    """Ask for a file's first byte."""
+    import requests
+
+    headers = {"Range": "bytes=0-0", "Accept-Encoding": "identity"}
+    try:
+        with (
+            web_session() as session,
+            session.get(url, headers=headers, stream=True, timeout=timeout_seconds()) as reply,
+        ):
+            check_status(url, reply.status_code, reply.headers)
+    except requests.RequestException as error:
+        raise failed_request(url, error) from None
+    signs = [reply.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Range")]
+    return RangeAnswer(reply.status_code == 206, signs if any(signs[:2]) else [])
 
 
 class WebFile(io.RawIOBase):

@@ -85,7 +85,7 @@ def adoptable(
             provenance = parquet.load_table(store, name)
             rows = ids.get_indexer(pd.Index(provenance["id"].to_numpy(), dtype=object))
             keys, settled = hashes[rows], np.zeros(len(rows), bool)
-            if config.catalog.is_file:
+            if config.catalog.is_static:
                 keys = keys ^ _block_hash(name)
             else:
                 looked = first_day[key_of(block.chips)]
@@ -237,6 +237,7 @@ def _verdicts(
             "row": pa.array(np.arange(len(keys)), mask=~is_ok),
         }
     ).cast(VERDICT)
+    provenance = provenance.append_column("crs", pa.nulls(len(keys), pa.string()))
     parts = (provenance.select(PROVENANCE.names), verdicts, provenance.select(MOMENTS))
     return pa.table({name: part[name] for part in parts for name in part.column_names})
 

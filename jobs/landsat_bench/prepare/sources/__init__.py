@@ -1,33 +1,37 @@
 """The paper's three datasets, from their sources to sample tables."""
 
-from types import ModuleType
-
-from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.domain import identity
 from landsat_bench.errors import InputError
 from landsat_bench.formats.format1.keys import old_source_key
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Source
-from landsat_bench.prepare.sources.split_lists import FoundLists, SplitLists
+from landsat_bench.prepare.sources.paper_dataset import PaperDataset
+from landsat_bench.prepare.sources.reben import refuse_version_2_at
+from landsat_bench.prepare.sources.split_lists import FoundLists
 from landsat_bench.progress import log
 from landsat_bench.storage import files, objects, parquet
 from landsat_bench.storage.store import Store
 
-READERS: dict[str | None, ModuleType] = {
-    "eurosat-l": eurosat,
-    "bigearthnet-l": bigearthnet,
-    "lc100-l": lc100,
+READERS: dict[str | None, PaperDataset] = {
+    "eurosat-l": eurosat.DATASET,
+    "bigearthnet-l": bigearthnet.DATASET,
+    "lc100-l": lc100.DATASET,
 }
 
 
 def source_of(dataset: DatasetConfig) -> Source:
     reader = READERS[dataset.paper_name]
-    official = reader.PUBLISHED if dataset.published else reader.OFFICIAL
-    if official is None and dataset.source is None:
+    official = reader.published if dataset.published else reader.official
+    location = dataset.source or (official.url if official else None)
+    if location is None:
         raise InputError(
             f"Dataset {dataset.name!r}: download the authors' archive, and name it as `source`."
         )
-    return Source(dataset.source or official.url, official, reader.WANTED)
+    if reader is bigearthnet.DATASET:
+        for place in filter(None, (dataset.source, dataset.splits)):
+            refuse_version_2_at(place)
+    return Source(location, official, reader.wanted)
 
 
 def files_to_read(store: Store, dataset: DatasetConfig) -> list[str]:
@@ -48,7 +52,7 @@ def _staged_table(store: Store, dataset: DatasetConfig) -> str | None:
 
 
 def _lists_of(dataset: DatasetConfig) -> FoundLists | None:
-    lists: SplitLists | None = READERS[dataset.paper_name].LISTS
+    lists = READERS[dataset.paper_name].lists
     return lists.find(dataset) if lists else None
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from landsat_bench.errors import InputError
 from landsat_bench.formats.format1.keys import old_source_fingerprint
+from landsat_bench.prepare.sources.reben import refuse_version_2
 from landsat_bench.progress import log
 from landsat_bench.storage import files
 from landsat_bench.storage.digests import content_digest
@@ -27,6 +28,8 @@ from landsat_bench.storage.web import WebFile
 Member = tuple[PurePosixPath, bytes]
 LARGEST_MEMBER = 512 << 20
 LOG_BYTES = 10**9
+# The wrong archive shows within these, long before its end.
+FIRST_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,7 @@ class Source:
                 self._official.check(self.location, files.file_digest(path, "md5"))
             with zipfile.ZipFile(path) as archive:
                 for entry in archive.infolist():
+                    refuse_version_2([entry.filename], str(self))
                     if matches((name := PurePosixPath(entry.filename)).name):
                         self._check_size(name, entry.file_size)
                         yield name, archive.read(entry)
@@ -151,6 +155,8 @@ class Source:
                 stream = gzip.GzipFile(fileobj=stream)  # Unlike tarfile's own, this checks the CRC.
             archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r|*"))
             while entry := archive.next():
+                if archive.offset < FIRST_BYTES:
+                    refuse_version_2([entry.name], str(self))
                 archive.members.clear()  # type: ignore[attr-defined]  # BigEarthNet has 8 million.
                 if (
                     entry.isfile()

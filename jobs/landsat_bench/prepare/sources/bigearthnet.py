@@ -11,6 +11,7 @@ from landsat_bench.domain.tasks import MULTI_LABEL
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import from_boxes
+from landsat_bench.prepare.sources.paper_dataset import PaperDataset
 from landsat_bench.prepare.sources.split_lists import SplitLists, is_official
 
 _AGRICULTURE = (
@@ -113,3 +114,14 @@ def _patch(path: PurePosixPath, content: bytes) -> tuple[Any, ...]:
         sys.intern(patch["projection"]),
         *box,
     )
+
+
+DATASET = PaperDataset(
+    official=OFFICIAL,
+    published=PUBLISHED,
+    lists=LISTS,
+    wanted=WANTED,
+    chips=CHIPS,
+    sample_id=sample_id,
+    read=read,
+)

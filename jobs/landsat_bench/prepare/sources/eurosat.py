@@ -9,6 +9,7 @@ from landsat_bench.domain.tasks import CLASSIFICATION
 from landsat_bench.prepare.draft import Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import authors_table, from_boxes, raster_box
+from landsat_bench.prepare.sources.paper_dataset import PaperDataset
 from landsat_bench.prepare.sources.split_lists import SplitLists, is_official
 
 CLASSES = [
@@ -61,3 +62,14 @@ def read(source: Source, splits: pd.Series[str], *, published: bool) -> Draft:
     frame = frame.assign(start=FIRST_DAY, end=LAST_DAY, split=frame["id"].map(splits))
     same_as = "eurosat-l" if is_official(splits, frame["id"], SPLITS_KEY) else None
     return Draft(frame, task=CLASSIFICATION, classes=CLASSES, same_as=same_as, notes=notes)
+
+
+DATASET = PaperDataset(
+    official=OFFICIAL,
+    published=PUBLISHED,
+    lists=LISTS,
+    wanted=WANTED,
+    chips=CHIPS,
+    sample_id=sample_id,
+    read=read,
+)

@@ -14,6 +14,7 @@ from landsat_bench.errors import InputError
 from landsat_bench.prepare.draft import LABEL_JOINER, Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import authors_table, from_boxes, raster_box
+from landsat_bench.prepare.sources.paper_dataset import PaperDataset
 from landsat_bench.prepare.sources.split_lists import is_official
 
 _FORESTS = (
@@ -41,8 +42,6 @@ OFFICIAL = Download(
     "https://hf.co/datasets/wangyi111/Copernicus-Bench/resolve/9d252acd3aa0e3da3128e05c6f028647f0e48e5f/l2_lc100_s3/lc100_s3.zip",
     "967d1da6286e0d0e346e425a8f3800e9",
 )
-PUBLISHED = None
-LISTS = None
 # A hash of the paper's splits, which tells them from any other lists.
 SPLITS_KEY = "9f7954869de6751ca85d69ad"
 CHIPS = r"S3[AB]_\d{8}T\w+\.tif"
@@ -128,3 +127,14 @@ def _from_files(source: Source, *, published: bool) -> tuple[pd.DataFrame, pd.Se
             " source."
         )
     return frame, places["split"]
+
+
+DATASET = PaperDataset(
+    official=OFFICIAL,
+    published=None,
+    lists=None,
+    wanted=WANTED,
+    chips=CHIPS,
+    sample_id=sample_id,
+    read=read,
+)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.domain import identity
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.pixels import RESIZED_SIDE
@@ -88,7 +88,7 @@ def _chips(
             ids.remove(sample_id)
             yield _chip(sample_id, held[sample_id])
     reader, source = READERS[dataset.paper_name], source_of(dataset)
-    for path, content in source.members(reader.CHIPS) if ids else ():
+    for path, content in source.members(reader.chips) if ids else ():
         if (sample_id := reader.sample_id(path)) in ids:
             ids.remove(sample_id)
             yield _chip(sample_id, _pixels(content, f"{source}: {path.name}", bands))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from landsat_bench.config.schema import DatasetConfig
+from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.domain.labels import SPLITS
 from landsat_bench.errors import InputError
 from landsat_bench.prepare.sources.archive import Download

@@ -1,0 +1,1 @@
+"""Labels from a map: a raster or polygons."""

@@ -1,0 +1,1 @@
+"""A user's own table, from any format and spelling to a draft."""
