@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from landsat_bench.config.file import load_config
+from landsat_bench.domain.bands import QA_BAND, SR_BANDS
 from landsat_bench.errors import InputError
 from landsat_bench.report.folder import SCORE_FILES, report_files
 from landsat_bench.storage.keys import checksum
@@ -91,7 +92,8 @@ def test_a_folder_holds_just_this_commands_files_beside_the_users(commands, loca
     points(tmp_path, 20)
     cli(*commands["export"], out)
     chips = {f"s{row:03}.tif" for row in range(20)}
-    assert visible(out) == {*own, *SCORE_FILES, *chips, "samples.csv", "items.json"}
+    scenes = {f"exported-scenes/a/a_{band}.TIF" for band in (*SR_BANDS, QA_BAND)}
+    assert visible(out) == {*own, *SCORE_FILES, *chips, *scenes, "samples.csv", "items.json"}
     assert own.items() <= contents(out).items()
     assert not (out / "tables").exists()
 

@@ -20,7 +20,7 @@ FINGERPRINT_PART = 12
 REVISIONS = {
     "source": 1,  # Reading the paper's datasets into tables.
     "samples": 3,  # Reading users' tables and maps, subsets and splits.
-    "chips": 2,  # The scene rules, the tile reader and the 224 px copy.
+    "chips": 1,  # The scene rules, the tile reader and the 224 px copy.
     "manifest": 3,  # What is counted, and the band statistics.
     "zonal": 1,
     "network": 1,  # Loading, preprocessing and pooling.

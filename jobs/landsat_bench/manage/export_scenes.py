@@ -121,6 +121,7 @@ def _flags(
 ) -> Pixels | None:
     """The store has no QA_PIXEL, so it comes from the scene's file, if that is still there."""
     from rasterio.errors import RasterioError
+    from rasterio.windows import Window
 
     from landsat_bench.catalogs.georeferencing import open_image
 
@@ -131,6 +132,8 @@ def _flags(
             # A chip may hang over the scene's edge.
             inside = (window + offset).clip(0, raster.shape)
             (top, left), (bottom, right) = inside - offset
-            canvas[top:bottom, left:right] = raster.read(1, window=inside.T.tolist())
+            canvas[top:bottom, left:right] = raster.read(
+                1, window=Window.from_slices(*inside.T.tolist())
+            )
         return canvas
     return None

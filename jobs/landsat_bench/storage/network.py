@@ -74,6 +74,11 @@ def timeout_seconds() -> float:
     return min(seconds, QUICK_TIMEOUT) if _hurry.is_set() else seconds
 
 
+def most_tries() -> float:
+    tries = _setting("LANDSAT_BENCH_TRIES", 8)
+    return min(tries, QUICK_TRIES) if _hurry.is_set() else tries
+
+
 def _setting(name: str, default: float) -> float:
     text = os.environ.get(name) or str(default)
     with suppress(ValueError):
@@ -145,10 +150,8 @@ def _wait(state: RetryCallState) -> float:
 
 
 def _stop(state: RetryCallState) -> bool:
-    tries, longest_wait = _setting("LANDSAT_BENCH_TRIES", 8), LONGEST_WAIT
-    if _hurry.is_set():
-        tries, longest_wait = min(tries, QUICK_TRIES), QUICK_WAIT
-    return state.attempt_number >= tries or _failure(state).retry_after > longest_wait
+    longest_wait = QUICK_WAIT if _hurry.is_set() else LONGEST_WAIT
+    return state.attempt_number >= most_tries() or _failure(state).retry_after > longest_wait
 
 
 def _give_up(state: RetryCallState) -> NoReturn:

@@ -90,13 +90,7 @@ def _read(file: TableFile, dataset: DatasetConfig) -> tuple[NDArray[Any], Any, N
     is_used = (shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes) & (cells != "")
     if not is_used.any():
         raise InputError(f"{file.name} has no polygon with a label. Give points as `samples`.")
-    shapes = shapes[is_used]
-    # People draw outlines that cross themselves.
-    is_faulty = ~shapely.is_valid(shapes)
-    shapes[is_faulty] = shapely.make_valid(
-        shapes[is_faulty], method="structure", keep_collapsed=False
-    )
-    return shapes, crs, cells[is_used].to_numpy(object)
+    return shapes[is_used], crs, cells[is_used].to_numpy(object)
 
 
 def _cut_up(shapes: NDArray[Any]) -> tuple[NDArray[Any], Indices]:

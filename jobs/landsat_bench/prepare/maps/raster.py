@@ -4,9 +4,7 @@ Each chip is covered with an even lattice of points, at least as fine as its own
 map's. A code's share of the chip is its share of the points. On the scene's own grid that is exact.
 """
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,9 +26,8 @@ from landsat_bench.prepare.own.places import NO_CRS, is_defined
 FINEST_LATTICE = 256
 # Chips whose corners share a square of this many pixels share a read. A server is asked for less.
 LOCAL_SQUARE, REMOTE_SQUARE = 1024, 256
-LOCAL_THREADS, REMOTE_THREADS = 2, 8
-# These bound a read's memory. A wider window is thinned out.
-MOST_POINTS, MOST_CHIPS, WIDEST_WINDOW = 1 << 18, 1024, 4096
+# These bound a read's memory.
+MOST_POINTS, MOST_CHIPS, MOST_PIXELS = 1 << 18, 1024, 1 << 24
 
 # Parallel arrays: a chip, a code, and the share of that chip's points that have that code.
 Counted = tuple[Indices, NDArray[Any], Floats]
@@ -72,18 +69,11 @@ class RasterMap:
         lattices = (
             (np.round(frames.sizes) * self._points_a_pixel).clip(1, FINEST_LATTICE).astype(int)
         )
-        waiting = iter(list(self._groups(pixels, lattices)))
-
-        def work(_: int) -> list[Counted]:
-            with self._file.open() as raster:
-                return [
-                    self._count(raster, chips, pixels[chips], lattices[chips]) for chips in waiting
-                ]
-
-        threads = REMOTE_THREADS if self._file.is_remote else LOCAL_THREADS
-        with ThreadPoolExecutor(threads) as pool:
-            counted = [_NOTHING, *chain(*pool.map(work, range(threads)))]
-        chips, values, shares = map(np.concatenate, zip(*counted, strict=True))
+        counted = self._file.in_threads(
+            lambda raster, chips: self._count(raster, chips, pixels[chips], lattices[chips]),
+            self._groups(pixels, lattices),
+        )
+        chips, values, shares = map(np.concatenate, zip(_NOTHING, *counted, strict=True))
         which, codes = pd.factorize(values, sort=True)
         names = [np.format_float_positional(code, trim="-") for code in codes]
         return pd.DataFrame(
@@ -104,20 +94,16 @@ class RasterMap:
     def _count(self, raster: Any, chips: Indices, corners: Floats, lattices: Integers) -> Counted:
         low, high = np.floor(corners.min(axis=(0, 1))), np.floor(corners.max(axis=(0, 1))) + 1
         first, stop = low.clip(0), np.minimum(high, self._shape)
-        shape = np.minimum(stop - first, WIDEST_WINDOW).astype(int)
-        window = Window(first[1], first[0], *(stop - first)[::-1])
-        values = raster.read(1, window=window, out_shape=tuple(shape))
+        height, width = (stop - first).astype(int).tolist()
+        window = Window(int(first[1]), int(first[0]), width, height)
 
-        rows, columns, counts = _lattice((corners - first) * shape / (stop - first), lattices)
+        rows, columns, counts = _lattice(corners - first, lattices)
         if (low < first).any() or (high > stop).any():
-            counts = (
-                counts & (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
-            )
-        flat = rows.astype(np.intp) * shape[1] + columns.astype(np.intp)
+            counts = counts & (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        flat = rows.astype(np.intp) * width + columns.astype(np.intp)
         if self._has_mask:
-            mask = raster.read_masks(1, window=window, out_shape=tuple(shape))
-            counts = counts & (mask.take(flat, mode="clip") > 0)
-        which, codes = self._number(values.take(flat, mode="clip"))
+            counts = counts & (_take(raster.read_masks, window, flat) > 0)
+        which, codes = self._number(_take(raster.read, window, flat))
         bins = which + (np.arange(len(chips)) * len(codes))[:, None, None]
         totals = np.bincount(
             bins.ravel() if counts.all() else bins[np.broadcast_to(counts, bins.shape)],
@@ -140,6 +126,20 @@ class RasterMap:
 
 _BYTES = np.arange(256)
 _NOTHING: Counted = (np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
+
+
+def _take(read: Callable[..., Any], window: Any, flat: Indices) -> NDArray[Any]:
+    """The pixels at these positions in a window, which is read in parts if it is huge.
+
+    A thinned read would be quicker, but GDAL takes it from overviews, which may hold means of codes.
+    """
+    if window.height * window.width <= MOST_PIXELS or window.height == 1:
+        return np.asarray(read(1, window=window).take(flat, mode="clip"))
+    left, top, width, height = window.flatten()
+    half = height // 2
+    upper = _take(read, Window(left, top, width, half), flat)
+    lower = _take(read, Window(left, top + half, width, height - half), flat - half * width)
+    return np.where(flat < half * width, upper, lower)
 
 
 def _lattice(corners: Floats, lattices: Integers) -> tuple[Floats, Floats, NDArray[np.bool_]]:

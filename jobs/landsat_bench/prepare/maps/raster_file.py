@@ -1,10 +1,14 @@
 """Opening a raster of labels with GDAL, wherever it is, and telling when it has changed."""
 
+import logging
 import os
 import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,13 +20,15 @@ from landsat_bench.errors import InputError, ServiceError
 from landsat_bench.storage import files, objects
 from landsat_bench.storage.clients import aws_session, trust_by_environment, user_agent
 from landsat_bench.storage.digests import content_digest, file_stamp
-from landsat_bench.storage.network import redact, timeout_seconds
+from landsat_bench.storage.network import most_tries, redact, timeout_seconds
 from landsat_bench.storage.web import ask_for_range
 
 # A larger map is known by its files' sizes and times, so that nothing ever reads all of it.
 MOST_HASHED_BYTES = 256 << 20
 # Two bands of a continent's strips fit. GDAL's default grows with the machine's memory.
 CACHE_BYTES = 400 << 20
+LOCAL_THREADS, REMOTE_THREADS = 2, 8
+GDAL_LOGS = ("rasterio._base", "rasterio._env", "rasterio._err", "rasterio._io", "rasterio.env")
 PREFIXES = {"/vsicurl/": "", "/vsis3/": "s3://"}
 
 
@@ -36,10 +42,11 @@ class RasterFile:
             self._path = location.replace("s3://", "/vsis3/", 1)
         else:
             self._path = str(stack.enter_context(files.local_copy(location)))
-        self._secret = urlsplit(location).query if "://" in location else ""
-        self._location = location
+        self._location, self._parts = location, list[str]()
         stack.enter_context(trust_by_environment)
-        # Under the name of each of its files: a VRT's tiles may be at an address.
+        for name in GDAL_LOGS:
+            logging.getLogger(name).addFilter(self._is_safe_to_log)
+            stack.callback(logging.getLogger(name).removeFilter, self._is_safe_to_log)
         self._parts = self._files_of(self._path)
 
     @property
@@ -48,31 +55,63 @@ class RasterFile:
 
     @contextmanager
     def open(self, path: str | None = None) -> Iterator[Any]:
-        """Each thread needs its own. GDAL's errors, also while reading, become ours."""
-        try:
-            with (
-                self._environment(),
-                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            ):
-                # An overview may hold the mean of some codes, which is another code.
-                raster = rasterio.open(path or self._path, OVERVIEW_LEVEL="NONE")
-            with self._environment(), raster:
+        with self._reading():
+            with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+                raster = rasterio.open(path or self._path)
+            with raster:
                 yield raster
+
+    def in_threads[T, R](self, read: Callable[[Any, T], R], jobs: Iterable[T]) -> list[R]:
+        """Call `read` with an open dataset for each job. The results come in any order."""
+        unread = list(jobs)
+        waiting = iter(unread)
+
+        def work(raster: Any) -> list[R]:
+            try:
+                with self._reading():
+                    return [read(raster, job) for job in waiting]
+            finally:
+                unread.clear()  # After a failure, the other threads stop too.
+
+        threads = min(REMOTE_THREADS if self.is_remote else LOCAL_THREADS, len(unread))
+        with ExitStack() as stack, ThreadPoolExecutor(threads or 1) as pool:
+            rasters = [stack.enter_context(self.open()) for _ in range(threads)]
+            # rasterio looks for masks while it holds the GIL. Were another thread fetching the same
+            # bytes, each would wait for the other, so every dataset looks before any thread starts.
+            for raster in rasters:
+                _ = raster.mask_flag_enums
+            return list(chain(*pool.map(work, rasters)))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """GDAL's settings for this thread. Its errors become ours."""
+        try:
+            with rasterio.Env(**self._options):
+                yield
         except RasterioError as error:
-            while isinstance(error.__cause__, Exception):
-                error = error.__cause__
-            cause = str(error).replace(self._location, self.name)
-            cause = cause.replace(self._secret, "") if self._secret else cause
-            # GDAL does not say whether a file is broken or its server failed.
-            if not path and hasattr(self, "_parts") and self.is_remote:
-                raise ServiceError(f"Cannot read {self.name}: {cause}. Run again.") from None
-            raise InputError(f"Cannot read {self.name} as a raster: {cause}") from None
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            words = self._without_secret(str(cause))
+            # Once it has opened, GDAL does not say whether a file is broken or its server failed.
+            if self.is_remote:
+                raise ServiceError(f"Cannot read {self.name}: {words}. Run again.") from None
+            raise InputError(f"Cannot read {self.name} as a raster: {words}") from None
 
     def fingerprint(self) -> object:
         local = [part for part in self._parts if os.path.isfile(part)]
         others = objects.in_threads(_version, [part for part in self._parts if part not in local])
         is_small = sum(map(os.path.getsize, local)) <= MOST_HASHED_BYTES
         return [content_digest(*local) if is_small else file_stamp(*local), others]
+
+    def _without_secret(self, text: str) -> str:
+        """GDAL quotes a signed address in full, or from its file's name on."""
+        if self._location == self.name:
+            return text
+        return text.replace(self._location, self.name).replace(urlsplit(self._location).query, "")
+
+    def _is_safe_to_log(self, record: logging.LogRecord) -> bool:
+        return self._without_secret(text := record.getMessage()) == text
 
     def _files_of(self, path: str) -> list[str]:
         with self.open(path) as raster:
@@ -82,15 +121,14 @@ class RasterFile:
             dict.fromkeys([*found, *(own for part in inner for own in self._files_of(part))])
         )
 
-    def _environment(self) -> Any:
+    @cached_property
+    def _options(self) -> dict[str, Any]:
         options: dict[str, Any] = {
             "GDAL_CACHEMAX": CACHE_BYTES,
             "GDAL_HTTP_TIMEOUT": round(timeout_seconds()) + 1,
-            "GDAL_HTTP_MAX_RETRY": 4,
-            "GDAL_HTTP_RETRY_DELAY": 0.5,
-            "GDAL_HTTP_RETRY_CODES": "ALL",
+            "GDAL_HTTP_MAX_RETRY": round(most_tries()) - 1,
+            "GDAL_HTTP_RETRY_DELAY": 0.2,
             "GDAL_HTTP_USERAGENT": user_agent(),
-            "CPL_VSIL_CURL_USE_HEAD": "NO",  # A signed address is signed for GET.
             # Or else GDAL remembers a failure, and a file that has since been replaced.
             "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/http:/vsis3/",
         }
@@ -104,7 +142,7 @@ class RasterFile:
             endpoint = session.client("s3").meta.endpoint_url
             if not endpoint.endswith(".amazonaws.com"):
                 options |= {"AWS_S3_ENDPOINT": endpoint, "AWS_VIRTUAL_HOSTING": "FALSE"}
-        return rasterio.Env(**options)
+        return options
 
 
 def _version(part: str) -> object:

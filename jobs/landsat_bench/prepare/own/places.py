@@ -8,7 +8,9 @@ import shapely
 from numpy.typing import NDArray
 
 from landsat_bench.domain.arrays import Floats
+from landsat_bench.domain.bands import PIXEL_METRES
 from landsat_bench.domain.labels import LARGEST_CHIP
+from landsat_bench.domain.squares import METRES_PER_DEGREE
 from landsat_bench.prepare.draft import footprint_pixels, to_lon_lat
 from landsat_bench.prepare.own.rows import Rows, as_text
 
@@ -31,7 +33,7 @@ class Places(NamedTuple):
 def is_defined(crs: Any) -> bool:
     """Whether a pyproj CRS places anything on Earth."""
     is_earthly = crs is not None and (crs.is_projected or crs.is_geographic)
-    return is_earthly and not crs.name.lower().startswith("undefined")
+    return is_earthly and "undefined" not in crs.name.lower()
 
 
 def read_places(rows: Rows, chip_size: int | None) -> Places:
@@ -96,6 +98,9 @@ def read_shapes(rows: Rows) -> tuple[NDArray[Any], Any]:
             None,
             "has a geometry that is not in degrees. Save the table with its CRS",
         )
+    # People draw outlines that cross themselves, and the centroid of one may be anywhere.
+    is_faulty = (shapely.get_dimensions(shapes) == 2) & ~shapely.is_valid(shapes)
+    shapes[is_faulty] = shapely.make_valid(shapes[is_faulty], method="structure")
     return shapes, crs
 
 
@@ -125,11 +130,27 @@ def _from_geometries(rows: Rows, chip_size: int | None, *, has_degrees: bool) ->
             apart, None, "has `lon` and `lat` away from its geometry. Keep only the right one"
         )
         lon, lat = given
+    elif chip_size:
+        lon, lat = _on_their_shapes(geometries, lon, lat, chip_size)
     places = Places(geometries, _on_earth(rows, "lon", lon), _on_earth(rows, "lat", lat))
     if not chip_size:
         with rows.checking():
             _check_footprints(rows, geometries)
     return places
+
+
+def _on_their_shapes(geometries: NDArray[Any], lon: Floats, lat: Floats, chip_size: int) -> Floats:
+    """The centroid of a crescent, or of two fields, may be so far off them that a chip has neither."""
+    centres = np.c_[lon, lat]
+    rows = np.flatnonzero(shapely.get_num_coordinates(geometries) > 5)
+    reach = chip_size * PIXEL_METRES / 2 / METRES_PER_DEGREE
+    west = shapely.bounds(geometries[rows])[:, 0]
+    # A footprint may run past 180 degrees.
+    points = shapely.points(west + (lon[rows] - west + 1) % 360 - 1, lat[rows])
+    rows = rows[~shapely.dwithin(geometries[rows], points, reach)]
+    centres[rows] = shapely.get_coordinates(shapely.point_on_surface(geometries[rows]))
+    centres[rows, 0] = (centres[rows, 0] + 180) % 360 - 180
+    return centres.T
 
 
 def _check_footprints(rows: Rows, geometries: NDArray[Any]) -> None:

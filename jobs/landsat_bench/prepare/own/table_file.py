@@ -148,7 +148,7 @@ def _sheet(path: Path, layer: str | None, expected: Collection[str]) -> pd.DataF
         with pd.ExcelFile(path, engine="calamine") as book:
             names = [choose_layer(book.sheet_names, layer, "sheets")] if layer else None
             # As objects, so that `007` stays text and `NA` a name.
-            sheets = book.parse(names, header=None, dtype=object, na_filter=False)
+            sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
         raise ValueError(f"it is not a workbook that can be read: {error}.") from None
 
