@@ -120,6 +120,13 @@ def test_cloud_is_from_the_mtl_or_else_qa_or_else_unknown(tmp_path):
     )
 
 
+def test_what_an_mtl_file_does_not_say_comes_from_its_name(tmp_path):
+    folder = download(tmp_path)
+    (folder / f"{PRODUCT}_MTL.txt").write_text("CLOUD_COVER_LAND = 1\nCLOUD_COVER = 7.5\n")
+    [found] = open_listing(str(folder)).scenes
+    assert (found.id, found.cloud, str(found.day)) == (PRODUCT, 7.5, "2019-06-15")
+
+
 def test_every_skipped_file_is_named_with_its_reason(tmp_path):
     folder = download(tmp_path)
     others = {

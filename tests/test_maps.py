@@ -233,6 +233,10 @@ def test_drawing_is_seeded_and_bounded(tmp_path, monkeypatch):
     assert len(first & other) < 100 < len(first) <= 200
     monkeypatch.setattr(draw, "FEWEST_AT_ONCE", 16)
     assert set(labelled(tmp_path, path, {"store": "again"}, chip_size=8, limit=200)["id"]) == first
+    with monkeypatch.context() as patch:
+        patch.setattr(draw, "CELLS_TRIED", 0)
+        patch.setattr(draw, "CELLS_TRIED_A_CHIP", 1)
+        assert "ended early" in labelled(tmp_path, path, chip_size=8, limit=500).attrs["notes"]
     monkeypatch.setattr(draw, "MOST_SITES", 100)
     assert set(labelled(tmp_path, path, {"store": "groups"}, chip_size=8)["id"]) == set(every["id"])
 
@@ -395,6 +399,7 @@ def test_nodata_a_mask_and_a_background_that_is_not_declared(tmp_path):
     codes = fields((400, 400), 40, codes=(0, 1, 5))
     assert classes(codes) == classes(codes, codes > 0, nodata=None) == {"1", "5"}
     assert classes(np.where(codes, codes, np.nan), dtype="float32", nodata=None) == {"1", "5"}
+    assert classes(np.where(codes, codes, -3.4e38), dtype="float32", nodata=-3.4e38) == {"1", "5"}
     assert classes(codes > 0, nodata=None) == {"0", "1"}
     with pytest.raises(InputError, match=r"code 0 could be(?s:.*)classes: \{1: \[1\], 5: \[5\]\}"):
         classes(codes, nodata=None)

@@ -282,6 +282,7 @@ def test_columns_take_the_place_of_the_tables_own(clean, tmp_path):
         *((years, "2019-01-01", "2020-12-31") for years in ("2019/2020", "2019-2020")),
         ("2019-11/2020-02", "2019-11-01", "2020-02-29"),
         ("2019-11-15/2020", "2019-11-15", "2020-12-31"),
+        *((moment, "2020-03-04", "2020-03-04") for moment in (1583280000000, "1.58328E12")),
         (date(2020, 3, 4), "2020-03-04", "2020-03-04"),
         (datetime(2020, 3, 4, 5), "2020-03-04", "2020-03-04"),
     ],
@@ -301,6 +302,10 @@ def test_start_and_end_columns(clean, tmp_path):
     pd.testing.assert_frame_equal(read(saved(frame, tmp_path)), clean)
     row = read(saved(frame.drop(columns="time"), tmp_path)).iloc[0]
     assert (str(row["start"]), str(row["end"])) == ("2019-02-01", "2019-03-25")
+    spaced = frame.drop(columns="time").rename(
+        columns={"start_date": "Start Date", "end_date": "end-date"}
+    )
+    assert read(saved(spaced, tmp_path)).iloc[0].equals(row)
     with pytest.raises(InputError, match="row 2: end '2019-04-03' is before its start"):
         read(saved(frame.assign(start_date="2019-05"), tmp_path), columns={"end": "time"})
 

@@ -88,7 +88,11 @@ def _items_and_links(path: Path) -> tuple[list[Item], list[str]]:
     content: Any = json.loads(path.read_bytes())
     if isinstance(content, list):
         return content, []
-    if "features" in content or not ("links" in content and "description" in content):
+    # Before STAC 1.0 a catalogue had no type.
+    if content.get("type") not in ("Catalog", "Collection") and content.keys() & {
+        "features",
+        "assets",
+    }:
         return content.get("features", [content]), []
     hrefs = [link["href"] for link in content["links"] if link["rel"] in ("child", "item")]
     return [], hrefs

@@ -62,7 +62,7 @@ def band_files(folder: str, skipped: Skipped) -> Iterator[BandFile]:
         if band := BAND.fullmatch(name):
             stems[place].add(band[1].lower())
         elif mtl := MTL.fullmatch(name):
-            if product := from_mtl(_text(path)):
+            if product := from_mtl(_text(path), mtl[1].strip("_-. ") or os.path.basename(place)):
                 described[place].setdefault(mtl[1].lower(), product)
             else:
                 skipped.file(path, "it is no readable MTL file")

@@ -49,8 +49,11 @@ def from_name(name: str) -> Product | None:
     return Product(found[0].upper(), int(satellite), level.upper(), int(collection), acquired)
 
 
-def from_mtl(text: str) -> Product | None:
-    """From the text, XML or JSON form, which have the same keys. None if it is not an MTL file."""
+def from_mtl(text: str, name: str) -> Product | None:
+    """From the text, XML or JSON form, which have the same keys. None if it is not an MTL file.
+
+    What it does not say comes from its `name`.
+    """
     # A Level-2 file repeats these keys for the Level-1 product that it was made from.
     own = text[max(text.find("PRODUCT_CONTENTS"), 0) :]
 
@@ -58,16 +61,28 @@ def from_mtl(text: str) -> Product | None:
         found = re.search(rf'\b{key}(?: *= *"?|>|" *: *"?)([^"<,\s]+)', where)
         return found[1] if found else ""
 
+    day, cloud, product_id = (
+        value("DATE_ACQUIRED"),
+        value("CLOUD_COVER"),
+        value("LANDSAT_PRODUCT_ID", own),
+    )
+    if not (day or cloud):
+        return None
+    named = from_name(product_id) or from_name(name)
+    clock = value("SCENE_CENTER_TIME").removesuffix("Z") or "00:00"
     try:
-        clock = value("SCENE_CENTER_TIME").removesuffix("Z") or "00:00"
-        cloud = float(value("CLOUD_COVER") or -1)
         return Product(
-            id=value("LANDSAT_PRODUCT_ID", own) or value("LANDSAT_SCENE_ID"),
-            satellite=int(value("SPACECRAFT_ID").removeprefix("LANDSAT_")),
-            level=value("PROCESSING_LEVEL", own) or value("DATA_TYPE")[0:4],
-            collection=int(value("COLLECTION_NUMBER", own)),
-            acquired=datetime.fromisoformat(f"{value('DATE_ACQUIRED')}T{clock}Z"),
-            cloud=cloud if cloud >= 0 else None,
+            id=product_id or (named.id if named else name),
+            satellite=int(
+                value("SPACECRAFT_ID").removeprefix("LANDSAT_")
+                or (named.satellite if named else "")
+            ),
+            level=value("PROCESSING_LEVEL", own) or (named.level if named else "L2"),
+            collection=int(value("COLLECTION_NUMBER", own) or (named.collection if named else 2)),
+            acquired=named.acquired
+            if named and not day
+            else datetime.fromisoformat(f"{day}T{clock}Z"),
+            cloud=float(cloud) if float(cloud or -1) >= 0 else None,
         )
     except ValueError:
         return None

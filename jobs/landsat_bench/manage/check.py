@@ -19,6 +19,7 @@ from landsat_bench.acquire.catalog import Catalog, FileCatalog
 from landsat_bench.acquire.stac_api import ApiCatalog
 from landsat_bench.acquire.trial import Targets
 from landsat_bench.catalogs import open_listing
+from landsat_bench.catalogs.listing import Listing
 from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.config.schema import PLANETARY_CONTAINER, BackboneConfig, Config
 from landsat_bench.domain.backbones import Backbone
@@ -29,6 +30,7 @@ from landsat_bench.formats.chip_keys import read_targets
 from landsat_bench.manage.check_model import try_model
 from landsat_bench.prepare import backbones, sources
 from landsat_bench.prepare.tables import checked_samples
+from landsat_bench.progress import log
 from landsat_bench.storage import files, objects
 from landsat_bench.storage.background import in_background
 from landsat_bench.storage.network import in_a_hurry
@@ -181,7 +183,10 @@ class _Preflight:
 
     def _search(self) -> list[first_chip.Trial]:
         config, rules = self._config.catalog, self._rules
-        scenes = open_listing(config.url).scenes if config.is_static else []
+        listing = open_listing(config.url) if config.is_static else Listing([], "")
+        for note in listing.notes:
+            log.warning("%s: %s", config.url, note)
+        scenes = listing.scenes
         catalog: Catalog = FileCatalog(scenes) if config.is_static else ApiCatalog(config)
         for table in self._tables.values():
             if not table.exception():

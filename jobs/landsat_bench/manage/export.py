@@ -11,6 +11,7 @@ import shapely
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.labels import label_cells
 from landsat_bench.errors import InputError, did_you_mean
+from landsat_bench.formats.csv_text import to_csv
 from landsat_bench.formats.format1.folders import old_export_files
 from landsat_bench.formats.manifest import STORAGE_COLUMNS, Manifest
 from landsat_bench.formats.plan import PlannedDataset
@@ -24,7 +25,6 @@ from landsat_bench.prepare.step import prepare
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.progress import progress
 from landsat_bench.readers.chips import native_chips
-from landsat_bench.report.result_files import to_csv
 from landsat_bench.storage import parquet
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.out_folder import OutFolder

@@ -12,7 +12,7 @@ import pandas as pd
 
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.bands import gain_and_offset
-from landsat_bench.report.result_files import is_formula
+from landsat_bench.formats.csv_text import is_formula
 from landsat_bench.storage.keys import make_key
 
 LONGEST_NAME = 200

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pyarrow as pa
 
+from landsat_bench.formats.csv_text import to_csv
 from landsat_bench.formats.run_record import RECORD_FILE
 from landsat_bench.readers.predictions import load_scores
 from landsat_bench.report import data_plots, page, plots, tables
@@ -16,7 +17,7 @@ from landsat_bench.report.latex import latex
 from landsat_bench.report.predictions_file import WHOSE, PredictionsWriter
 from landsat_bench.report.quality import Quality, quality
 from landsat_bench.report.repeat import CONFIG_FILE
-from landsat_bench.report.result_files import results_files, to_csv
+from landsat_bench.report.result_files import results_files
 from landsat_bench.report.text import dataset_title
 from landsat_bench.storage import parquet
 from landsat_bench.storage.keys import checksum

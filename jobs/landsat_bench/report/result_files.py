@@ -1,42 +1,18 @@
 """The results as CSV and Markdown, in which users' names stay text."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from landsat_bench.domain.tasks import METRICS
+from landsat_bench.formats.csv_text import to_csv
 from landsat_bench.probes.intervals import LEVEL
 from landsat_bench.report import text
 from landsat_bench.report.findings import Findings, Scores
 from landsat_bench.report.summary import summary
 from landsat_bench.report.tables import models_table
 from landsat_bench.report.text import escape_markdown, markdown, percent
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-# After a sign, such text calls nothing and refers to no cell: -88.00_+40.1, for one.
-PLAIN_TEXT = re.compile(r"[+@-](?![A-Za-z]{1,3}\d+$)(?:[\w .,;-]|(?<=[_eE])\+)*")
-
-
-def is_formula(text: str) -> bool:
-    return text.startswith(FORMULA_STARTS) and not PLAIN_TEXT.fullmatch(text)
-
-
-def to_csv(table: pd.DataFrame) -> bytes:
-    """CSV in which no text can start a spreadsheet formula."""
-    table = table.copy()
-    for name in table.select_dtypes(["object", "string"]):
-        table[name] = table[name].map(
-            lambda cell: f"'{cell}" if isinstance(cell, str) and is_formula(cell) else cell
-        )
-    return str(table.to_csv(index=False, lineterminator="\n")).encode()
-
-
-def from_csv_cells(cells: pd.Series[str]) -> pd.Series[str]:
-    """A column's text as it was before `to_csv`."""
-    quoted = cells[cells.str.startswith("'")].str[1:]
-    return cells.mask(cells.index.isin(quoted.index[list(map(is_formula, quoted))]), quoted)
 
 
 def results_files(scores: Scores, findings: Findings | None = None) -> dict[str, bytes]:

@@ -38,19 +38,24 @@ SPACING = 1.01
 MOST_SITES = 10_000
 FEWEST_AT_ONCE, MOST_AT_ONCE = 4096, 200_000
 # The search for rare classes ends after this many cells, or this many for each chip that is wanted.
-CELLS_TRIED, CELLS_TRIED_A_CHIP = 1_000_000, 30
+CELLS_TRIED, CELLS_TRIED_A_CHIP = 1_000_000, 20
 
 
 def draw(
     labeller: Labeller, side: int, limit: int, seed: int, imagery: Sequence[shapely.Geometry] | None
-) -> pd.DataFrame:
-    """The `lon`, `lat` and `labels` of at most `limit` chips, each within one area of `imagery`."""
+) -> tuple[pd.DataFrame, bool]:
+    """The `lon`, `lat` and `labels` of at most `limit` chips, each within one area of `imagery`.
+
+    Also whether the search ended early, with ground that it had not tried.
+    """
     lattice = _Lattice(labeller, side, imagery)
     group_level = max(ceil(log2(limit / MOST_SITES) / 2), 0)
     squares, level = lattice.squares(group_level)
     groups = len(squares) << 2 * (level - group_level)
     bits = max(groups - 1, 1).bit_length()
-    last = min(1 << bits, 2 * max(CELLS_TRIED, CELLS_TRIED_A_CHIP * limit) >> 2 * group_level)
+    most_groups = max(CELLS_TRIED, CELLS_TRIED_A_CHIP * limit) >> 2 * group_level
+    # Some turns fall past the last group, and count for nothing.
+    last = min(1 << bits, (most_groups << bits) // max(groups, 1))
 
     parts, found, turn = [], 0, 0
     while found < limit and turn < last:
@@ -65,7 +70,7 @@ def draw(
         chosen = _inside(squares[square], level - group_level, place)
         parts.append(lattice.labelled(_all_inside(chosen, group_level)))
         found, turn = found + len(parts[-1]), turn + count
-    return pd.concat(parts, ignore_index=True).head(limit)
+    return pd.concat(parts, ignore_index=True).head(limit), found < limit and last < 1 << bits
 
 
 class _Lattice:

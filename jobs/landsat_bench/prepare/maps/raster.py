@@ -40,7 +40,13 @@ class RasterMap:
             bands = [kind for kind in raster.colorinterp if kind != ColorInterp.alpha]
             crs = raster.crs and CRS.from_wkt(raster.crs.to_wkt(version="WKT2_2019"))
             self._shape, self._to_pixels = raster.shape, ~raster.transform
-            self._nodata, size = raster.nodata, min(raster.res)
+            # In the pixels' own precision, which a float's nodata tag may not have.
+            self._nodata = (
+                float(np.float32(raster.nodata))
+                if raster.nodata and raster.dtypes[0] == "float32"
+                else raster.nodata
+            )
+            size = min(raster.res)
             self._has_mask = MaskFlags.per_dataset in raster.mask_flag_enums[0]
             is_placed = not raster.transform.is_identity
             edges = ([0, raster.width, raster.width, 0], [0, 0, raster.height, raster.height])
@@ -74,7 +80,9 @@ class RasterMap:
             self._groups(pixels, lattices),
         )
         chips, values, shares = map(np.concatenate, zip(_NOTHING, *counted, strict=True))
-        which, codes = pd.factorize(values, sort=True)
+        is_mapped = (values != self._nodata) & ~np.isnan(values)
+        chips, shares = chips[is_mapped], shares[is_mapped]
+        which, codes = pd.factorize(values[is_mapped], sort=True)
         names = [np.format_float_positional(code, trim="-") for code in codes]
         return pd.DataFrame(
             {"chip": chips, "code": pd.Categorical.from_codes(which, names), "share": shares}
@@ -96,23 +104,33 @@ class RasterMap:
         first, stop = low.clip(0), np.minimum(high, self._shape)
         height, width = (stop - first).astype(int).tolist()
         window = Window(int(first[1]), int(first[0]), width, height)
+        hangs_over = (low < first).any() or (high > stop).any()
+        whole = raster.read(1, window=window) if height * width <= MOST_PIXELS else None
+        if whole is not None and not (hangs_over or self._has_mask or (whole != whole[0, 0]).any()):
+            # Much of a large map is sea or nodata, which needs no lattice.
+            return chips, np.full(len(chips), float(whole[0, 0])), np.ones(len(chips))
 
         rows, columns, counts = _lattice(corners - first, lattices)
-        if (low < first).any() or (high > stop).any():
+        if hangs_over:
             counts = counts & (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
         flat = rows.astype(np.intp) * width + columns.astype(np.intp)
         if self._has_mask:
             counts = counts & (_take(raster.read_masks, window, flat) > 0)
-        which, codes = self._number(_take(raster.read, window, flat))
+        values = (
+            _take(raster.read, window, flat) if whole is None else whole.take(flat, mode="clip")
+        )
+        which, codes = self._number(values)
         bins = which + (np.arange(len(chips)) * len(codes))[:, None, None]
         totals = np.bincount(
             bins.ravel() if counts.all() else bins[np.broadcast_to(counts, bins.shape)],
             minlength=len(chips) * len(codes),
         )
         chip, code = np.divmod(found := np.flatnonzero(totals), len(codes))
-        is_mapped = (codes[code] != self._nodata) & ~np.isnan(codes[code])
-        shares = totals[found] / lattices.prod(axis=1)[chip]
-        return chips[chip][is_mapped], codes[code][is_mapped].astype(np.float64), shares[is_mapped]
+        return (
+            chips[chip],
+            codes[code].astype(np.float64),
+            totals[found] / lattices.prod(axis=1)[chip],
+        )
 
     def _number(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each value's position among the codes, and those codes."""

@@ -89,7 +89,9 @@ class MapSource:
         dataset, limit = self._dataset, self._dataset.limit or DRAWN_LIMIT
         start, end = dataset_days(dataset)
         areas = self._areas_with_imagery()
-        frame = draw(labeller, int(dataset.chip_size or 0), limit, self._config.seed, areas)
+        frame, gave_up = draw(
+            labeller, int(dataset.chip_size or 0), limit, self._config.seed, areas
+        )
         if frame.empty:
             hint = "" if areas is None else " Chips are drawn only where the catalogue has a scene."
             raise InputError(f"{labeller.nothing_found()}{hint}")
@@ -101,6 +103,8 @@ class MapSource:
         )
         frame["id"] = derive_ids(frame, with_time=False)
         note = f"{len(frame):,} chips were drawn from the map, of at most {limit:,} (`limit`)."
+        if gave_up:
+            note += " Few places have a label, so the search ended early. Cut the map to those."
         return Draft(frame, labeller.task, notes=[note], is_drawn=True)
 
     def _areas_with_imagery(self) -> list[shapely.Geometry] | None:

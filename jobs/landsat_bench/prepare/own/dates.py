@@ -26,6 +26,8 @@ SHORT_RANGE = re.compile(
 # A column of numbers with a gap holds 2020.0.
 YEAR = re.compile(r"(\d{4})(\.0*)?")
 MONTH = re.compile(r"\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|[A-Za-z]{3,9}\.?[ -]\d{4}")
+# Since 1970, as ArcGIS and Earth Engine write dates.
+MILLISECONDS = re.compile(r"1\d{12}(\.0*)?|1\.\d+[eE]\+?12")
 
 
 def parse_times(times: pd.Series[str], fail: Callable[[str, str], NoReturn]) -> tuple[Days, Days]:
@@ -85,6 +87,8 @@ def _span(text: str, *, day_first: bool) -> tuple[date, date]:
 def _day(text: str, *, day_first: bool) -> date:
     if ISO.fullmatch(text):
         moment = datetime.fromisoformat(text)
+    elif MILLISECONDS.fullmatch(text):
+        moment = datetime.fromtimestamp(float(text) / 1000, UTC)
     else:
         if not re.search(r"(?<!\d)\d{4}(?!\d)|^\d{8}T", text):
             raise ValueError("a two-digit year leaves the order open")

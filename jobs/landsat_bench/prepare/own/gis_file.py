@@ -98,4 +98,7 @@ def _features_have_ids(path: Path) -> bool:
     """GDAL gives a feature's own whole-number id just as it gives a row number."""
     text = path.read_text("utf-8-sig")
     found = re.search(r'"features"\s*:\s*\[\s*(?=\{)', text)
-    return found is not None and "id" in json.JSONDecoder().raw_decode(text, found.end())[0]
+    return (
+        found is not None
+        and "id" in json.JSONDecoder(strict=False).raw_decode(text, found.end())[0]
+    )

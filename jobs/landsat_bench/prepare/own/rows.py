@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from landsat_bench.config.dataset import ColumnsConfig, DatasetConfig
 from landsat_bench.errors import InputError, first_few
+from landsat_bench.formats.csv_text import from_csv_cells
 from landsat_bench.prepare.own.columns import Columns, config_to_paste, expected_names
 from landsat_bench.prepare.own.table_file import TableFile
-from landsat_bench.report.result_files import from_csv_cells
 
 # No table but an export of ours has all of these.
 EXPORT_COLUMNS = {"status", "item_id", "valid_ratio", "passed_over", "primary"}

@@ -87,7 +87,7 @@ def open_table(location: str, layer: str | None, stack: ExitStack) -> TableFile:
 
 
 def spelling(column: object) -> str:
-    return str(column).strip().lower()
+    return re.sub(r"[\s_-]+", "_", str(column).strip().lower())
 
 
 def _read(path: Path, layer: str | None, expected: Collection[str]) -> pd.DataFrame:
