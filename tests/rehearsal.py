@@ -181,6 +181,24 @@ def rehearse_illinois(workflow, data, s3, serve, cli, folder):
     assert_illinois_scores(data, landsat_bench.load_results(s3), backbones[:2])
 
 
+def rehearse_a_map_and_a_workbook(workflow, archive, s3, serve, cli, folder):
+    folder.mkdir()
+    shutil.copy(archive / "cover.tif", folder)
+    pd.read_csv(archive / "cover.csv").to_excel(folder / "cover.xlsx")
+    datasets = [
+        {"name": "map", "labels_from": "cover.tif", "time": "2019-06"},
+        {"name": "sheet", "samples": "cover.xlsx", "chip_size": 22},
+    ]
+    catalog = f"{serve(archive).url}/items.json"
+    config = write_config(folder, store=s3, catalog=catalog, datasets=datasets)
+    staged = cli("stage", config).out.strip()
+    cli("run", config, "--store", folder / "local")
+    local = landsat_bench.load_results(folder / "local")
+    shutil.rmtree(folder)
+    assert workflow.submit(store=s3, config=staged), workflow.pods
+    pd.testing.assert_frame_equal(landsat_bench.load_results(s3), local)
+
+
 def rehearse_the_kind_demo(workflow, archive_url, s3):
     """Also as the monthly run, which starts no GPU pod when nothing has come round."""
     parameters = {"store": s3, "config": f"{archive_url}/bench.yaml"}

@@ -64,7 +64,7 @@ def folder_job(root):
 
 LAYOUTS = {
     "flat": {},
-    "nested": {"into": "2019/June/[a b]"},
+    "nested": {"into": "2019/June!/[a b],#?"},
     "named by its folder": {"into": PRODUCT, "prefix": ""},
     "named by its MTL": {"prefix": "farm-", "cloud": 3},
     "prefixed": {"prefix": f"clip_{PRODUCT.lower()}_"},
@@ -170,6 +170,7 @@ def test_two_crops_are_two_scenes_and_two_versions_are_an_error(tmp_path):
         open_listing(str(tmp_path / "downloads"))
 
 
+@pytest.mark.long
 def test_a_folder_is_known_by_its_content(cli, caplog, tmp_path):
     folder, config, store = download(tmp_path, into="a"), folder_job(tmp_path), tmp_path / "store"
     results = landsat_bench.run(config)

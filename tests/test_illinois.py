@@ -1,6 +1,7 @@
 """Real Landsat 8 and real crop labels, against figures from plain rasterio, timm and scikit-learn."""
 
 import json
+import shutil
 import subprocess
 
 import numpy as np
@@ -44,6 +45,32 @@ def test_scores_and_pixels_are_the_expected_ones(data, job):
     assert len(chips) == expected["samples"]
     assert (
         sum(int(pixels.sum(dtype=np.int64)) for pixels in chips["pixels"]) == expected["pixel_sum"]
+    )
+
+
+def test_the_folder_and_the_crop_map_alone(data, tmp_path):
+    folder = tmp_path / "downloads"
+    shutil.copytree(data / "illinois", folder, ignore=shutil.ignore_patterns("*.json", "*.csv"))
+    classes = json.loads((data / "illinois/expected-tasks.json").read_text())["segmentation"][
+        "classes"
+    ]
+    drawn = {
+        "name": "drawn",
+        "labels_from": folder / "cdl_2023.tif",
+        "classes": classes,
+        "time": "2023-08",
+    }
+    given = [
+        dataset | {"labels_from": drawn["labels_from"], "classes": classes, "task": task}
+        for dataset, task in zip(illinois(data), ("classification", "multi-label"), strict=True)
+    ]
+    results = landsat_bench.run(write_config(tmp_path, catalog=folder, datasets=[drawn, *given]))
+    assert_illinois_scores(data, results, ["zonal-stats"])
+    best = results.query("dataset == 'drawn' and headline and backbone == 'zonal-stats'")
+    assert (best["value"].min() > 0.75, best["n_test"].min() > 200, best["n_missing"].max()) == (
+        True,
+        True,
+        0,
     )
 
 

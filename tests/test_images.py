@@ -6,7 +6,12 @@ import subprocess
 import pytest
 import requests
 
-from rehearsal import rehearse_illinois, rehearse_the_kind_demo, workflow_on
+from rehearsal import (
+    rehearse_a_map_and_a_workbook,
+    rehearse_illinois,
+    rehearse_the_kind_demo,
+    workflow_on,
+)
 from servers import free_ports, wait_for
 from support import program
 from workflows.dag import USER, image
@@ -61,6 +66,10 @@ def test_illinois(workflow, data, s3, serve, cli, tmp_path):
     rehearse_illinois(workflow, data, s3, serve, cli, tmp_path / "config")
 
 
+def test_a_map_and_a_workbook(workflow, archive, s3, serve, cli, tmp_path):
+    rehearse_a_map_and_a_workbook(workflow, archive, s3, serve, cli, tmp_path / "config")
+
+
 def test_the_kind_demo_from_the_images_own_archive(workflow, inside, s3, tmp_path):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     command = inside(
@@ -83,7 +92,7 @@ def test_the_kind_demo_from_the_images_own_archive(workflow, inside, s3, tmp_pat
     ("step", "libraries"),
     [
         ("prepare", "rasterio"),
-        ("acquire", "tifffile"),
+        ("acquire", "rasterio tifffile"),
         ("embed", "torch nvidia rasterio"),
         ("reduce", "sklearn"),
     ],

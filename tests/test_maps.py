@@ -313,6 +313,12 @@ def plain(tmp_path):
     return path, labelled(tmp_path, path, samples=write_places(tmp_path))
 
 
+def test_a_slip_in_classes_shows_and_a_name_stays_text(plain, tmp_path):
+    path = shutil.copy(plain[0], tmp_path / "zip! [a];#?.tif")
+    rows = labelled(tmp_path, path, samples="places.csv", classes=CLASSES | {"soy": [55]})
+    assert "any ground of 'soy'. These codes are in no class: 5, 7." in rows.attrs["notes"]
+
+
 def test_a_vrt_follows_its_tiles(plain, tmp_path):
     path, expected = plain
     rasterio.shutil.copy(path, tmp_path / "inner.vrt", driver="VRT")
@@ -412,6 +418,8 @@ def test_bad_maps_and_options(tmp_path):
     write_map(tmp_path / "nowhere.tif", codes, crs=None)
     write_map(tmp_path / "far.tif", codes, crs=32633)
     write_map(tmp_path / "height.tif", np.random.default_rng(0).random((400, 400)), dtype="float32")
+    far = geopandas.GeoDataFrame({"label": [1]}, geometry=[shapely.box(0, 0, 1, 1)], crs=4326)
+    far.to_file(tmp_path / "far.fgb")
     (tmp_path / "page.tif").write_text("<html>")
     with rasterio.open(tmp_path / "picture.tif", "w", "GTiff", 9, 9, 3, PLACE.epsg, GRID, "uint8"):
         pass
@@ -422,6 +430,7 @@ def test_bad_maps_and_options(tmp_path):
         ("as a raster", "page.tif", {}),
         ("does not exist", "absent.tif", {}),
         ("nothing under any chip", "far.tif", {"samples": write_places(tmp_path)}),
+        ("nothing under any chip", "far.fgb", {"samples": "places.csv"}),
         ("it has the codes 1, 141", "map.tif", {"classes": {"a": 8, "b": 9}}),
         ("lists '141-143'", "map.tif", {"classes": {"a": 1, "b": "141-143"}}),
         ("is in 'a' and 'b'", "map.tif", {"classes": {"a": 1, "b": "1.0"}}),
@@ -448,9 +457,14 @@ def job(tmp_path):
     return write_config(tmp_path, catalog=catalog, datasets=[dataset])
 
 
-def test_chips_are_drawn_where_the_imagery_is(job, tmp_path):
+@pytest.mark.long
+def test_chips_are_drawn_where_the_imagery_is(job, cli, tmp_path):
     results = landsat_bench.run(job)
     assert 0 < results["n_missing"].max() < results["n_test"].min() / 4
+    cli("export", job, "--dataset", "points", "--out", tmp_path / "out")
+    exported = {"name": "points", "samples": "samples.csv", "chip_size": 12}
+    again = landsat_bench.run(write_config(tmp_path / "out", catalog=".", datasets=[exported]))
+    pd.testing.assert_frame_equal(again[["value", "n_missing"]], results[["value", "n_missing"]])
     shutil.move(tmp_path / "scenes", tmp_path / "elsewhere")
     pd.testing.assert_frame_equal(landsat_bench.run(job), results)
     shutil.move(tmp_path / "elsewhere", tmp_path / "scenes")

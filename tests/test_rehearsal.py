@@ -4,7 +4,12 @@ import json
 
 import pytest
 
-from rehearsal import rehearse_illinois, rehearse_the_kind_demo, workflow_on
+from rehearsal import (
+    rehearse_a_map_and_a_workbook,
+    rehearse_illinois,
+    rehearse_the_kind_demo,
+    workflow_on,
+)
 from support import demo_config, write_config
 
 
@@ -16,6 +21,13 @@ def test_illinois(data, seaweedfs, s3, serve, cli, tmp_path):
 @pytest.mark.long
 def test_the_kind_demo_and_the_monthly_run(archive, seaweedfs, s3, serve):
     rehearse_the_kind_demo(workflow_on(seaweedfs), serve(archive).url, s3)
+
+
+@pytest.mark.long
+def test_a_map_and_a_workbook(archive, seaweedfs, s3, serve, cli, tmp_path):
+    rehearse_a_map_and_a_workbook(
+        workflow_on(seaweedfs), archive, s3, serve, cli, tmp_path / "config"
+    )
 
 
 def test_an_absent_path_exits_2_and_parameters_meet_no_shell(seaweedfs, s3, tmp_path):

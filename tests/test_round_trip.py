@@ -67,8 +67,11 @@ def write_samples(folder, kind):
     return dataset
 
 
+SLOWER = ["several", "static", "footprints", "cloud", "bundle", "remote", "gone"]
+
+
 @pytest.mark.parametrize(
-    "kind", ["one", "several", "static", "footprints", "cloud", "bundle", "remote", "gone"]
+    "kind", ["one", *(pytest.param(kind, marks=pytest.mark.long) for kind in SLOWER)]
 )
 def test_a_moved_export_gives_the_same_chips_and_scores(kind, serve, cli, tmp_path):
     home = tmp_path / "home"

@@ -64,7 +64,12 @@ def _is_public(location: str) -> bool:
     """Whether a catalogue on S3 is to be read without credentials. The store's own never is."""
     if not location.startswith("s3://") or files.STAGED.search(location):
         return False
-    return is_unsigned_asked() or aws_session().get_credentials() is None
+    from botocore.exceptions import BotoCoreError
+
+    try:
+        return is_unsigned_asked() or aws_session().get_credentials() is None
+    except BotoCoreError:  # The signed read says what is wrong with them.
+        return False
 
 
 def _read(location: str, *, unsigned: bool) -> _File:

@@ -88,6 +88,8 @@ def _as_input(store: Store, dataset: PlannedDataset, table: pd.DataFrame) -> pd.
     table = table[[*first, *table.columns.drop([*first, *STORAGE_COLUMNS, "crs", "transform"])]]
     start, end = table["start"].astype("str"), table["end"].astype("str")
     table = table.assign(time=start.where(start == end, start + "/" + end))
+    if labelling.is_drawn:
+        table["drawn"] = True
     if not dataset.chip_size:
         footprints = parquet.load_table(store, dataset.samples, ["geometry"])["geometry"].to_numpy()
         table["geometry"] = shapely.to_wkt(shapely.from_wkb(footprints), rounding_precision=-1)

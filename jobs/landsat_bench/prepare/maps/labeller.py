@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from landsat_bench.config.dataset import DatasetConfig
-from landsat_bench.domain.class_names import NUMBER, LabelError, refuse_continuous
+from landsat_bench.domain.class_names import NUMBER, LabelError, clean, refuse_continuous
 from landsat_bench.domain.tasks import CLASSIFICATION, TASKS
 from landsat_bench.errors import InputError, first_few
 from landsat_bench.prepare.draft import LABEL_JOINER
@@ -47,7 +47,7 @@ class Labeller:
         codes = cover["code"].cat.remove_unused_categories().cat
         self._codes.update(codes.categories)
         if not self._classes:
-            self._need_no_classes()
+            self._check_codes_are_classes()
         which, names = pd.factorize(
             np.array(list(map(self._legend.class_of, codes.categories)), object), sort=True
         )
@@ -63,7 +63,7 @@ class Labeller:
             claims = claims[agree].drop_duplicates("chip")
         return (claims["name"] + LABEL_JOINER).groupby(claims["chip"]).sum().str[:-1]
 
-    def _need_no_classes(self) -> None:
+    def _check_codes_are_classes(self) -> None:
         """Without `classes`, each code is a class, and so must be one."""
         try:
             refuse_continuous(self._codes)
@@ -81,13 +81,14 @@ class Labeller:
             )
 
     def notes(self) -> list[str]:
-        met = set(map(self._legend.class_of, self._codes))
-        unmet = [
-            name
-            for name, codes in (self._classes or {}).items()
-            if self._legend.class_of(codes[0]) not in met
-        ]
-        return [f"No chip has any ground of {first_few(map(repr, unmet), 12)}."] if unmet else []
+        """A slip in `classes` shows as a class that is never met, or as a code that is left over."""
+        classes = {code: self._legend.class_of(code) for code in sorted(self._codes)}
+        notes = []
+        if unmet := [name for name in self._classes or () if clean(name) not in classes.values()]:
+            notes.append(f"No chip has any ground of {first_few(map(repr, unmet), 12)}.")
+        if unlisted := [code for code, name in classes.items() if not name]:
+            notes.append(f"These codes are in no class: {first_few(unlisted, 30)}.")
+        return notes
 
     def nothing_found(self) -> InputError:
         if not self._codes:

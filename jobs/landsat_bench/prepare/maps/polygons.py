@@ -33,9 +33,8 @@ class PolygonMap:
         shapely.prepare(self._pieces)
 
         codes = pd.Series(cells[owners]).str.split(LABEL_JOINER).explode()
-        classes = codes.map(
-            {code: Legend(dataset.classes).class_of(code) for code in codes.unique()}
-        )
+        legend = Legend(dataset.classes)
+        classes = codes.map({code: legend.class_of(code) for code in codes.unique()})
         # One code stands for each class, so that polygons of one class that overlap count once.
         codes = codes.groupby(classes.to_numpy()).transform("min").where(classes != "", codes)
         self._codes = pd.DataFrame({"piece": codes.index, "code": pd.Categorical(codes)})
@@ -57,16 +56,12 @@ class PolygonMap:
         is_cut = ~shapely.contains(self._pieces[piece], common)
         common[is_cut] = shapely.intersection(self._pieces[piece[is_cut]], common[is_cut])
         pairs = pd.DataFrame({"chip": chip, "piece": piece, "common": common}).merge(self._codes)
+        pairs = pairs.sort_values(["chip", "code"])
         groups = pairs.groupby(["chip", "code"], observed=True)
         found = groups.size().rename("share").reset_index()
-        order = np.argsort(groups.ngroup().to_numpy(), kind="stable")
-        together = (
-            shapely.geometrycollections(
-                pairs["common"].to_numpy()[order], indices=groups.ngroup().to_numpy()[order]
-            )
-            if len(pairs)
-            else np.zeros(0, object)
-        )
+        together = np.empty(len(found), object)
+        parts, owners = pairs["common"].to_numpy(object), groups.ngroup().to_numpy()
+        shapely.geometrycollections(parts, indices=owners, out=together)
         several = found["share"].to_numpy() > 1
         together[several] = shapely.union_all(together[several, None], axis=1)
         own = found["chip"].to_numpy()

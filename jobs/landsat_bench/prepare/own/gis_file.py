@@ -18,7 +18,7 @@ GEOJSON = (".geojson", ".json")
 ROW_NUMBER = "OGC_FID"
 OPEN_OPTIONS = {
     # Or else text that looks like a date or a time is rewritten, in ids and labels too.
-    **dict.fromkeys(GEOJSON, {"DATE_AS_STRING": "YES"}),  # noqa: RUF024  # It is never changed.
+    **{suffix: {"DATE_AS_STRING": "YES"} for suffix in GEOJSON},
     # Or else a wide field of whole numbers is read as floats.
     ".shp": {"ADJUST_TYPE": "YES"},
 }
@@ -29,7 +29,7 @@ def read_features(path: Path, layer: str | None) -> pd.DataFrame:
     import pyogrio
 
     suffix = path.suffix.lower()
-    # GDAL refuses a GeoJSON feature of some 100,000 vertices, as a coast has.
+    # By default, GDAL refuses a GeoJSON feature as detailed as a coast.
     pyogrio.set_gdal_config_options({"OGR_GEOJSON_MAX_OBJ_SIZE": "0"})
     options: dict[str, Any] = dict(OPEN_OPTIONS.get(suffix, {}))
     if suffix == ".shp":

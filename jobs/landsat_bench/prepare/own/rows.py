@@ -17,6 +17,8 @@ from landsat_bench.prepare.own.table_file import TableFile
 
 # No table but an export of ours has all of these.
 EXPORT_COLUMNS = {"status", "item_id", "valid_ratio", "passed_over", "primary"}
+# What a sample table holds, and only an export can say.
+ONLY_OURS = ("primary", "drawn")
 
 
 class _Stopped(Exception):
@@ -37,7 +39,9 @@ class Rows:
 
         positions = dict(columns.positions)
         if is_export := EXPORT_COLUMNS.issubset(self.header):
-            positions["primary"] = self.header.index("primary")
+            positions |= {
+                name: self.header.index(name) for name in ONLY_OURS if name in self.header
+            }
         geometry = raw.iloc[:, positions.pop("geometry")] if "geometry" in positions else None
         text, flags = (
             pd.DataFrame({name: self._text(raw, at) for name, at in found.items()}, raw.index)

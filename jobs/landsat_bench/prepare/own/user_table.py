@@ -53,6 +53,7 @@ def read_samples(file: TableFile, dataset: DatasetConfig) -> Draft:
         frame["location"] = frame["location"].fillna(frame["id"])
     if "primary" in rows.text:
         frame["primary"] = rows.text["primary"].str.lower() == "true"
+    draft.is_drawn = "drawn" in rows.text
     if dataset.classes and not dataset.labels_from:
         _group(draft, Legend(dataset.classes))
     return draft
