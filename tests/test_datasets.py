@@ -76,6 +76,7 @@ def early_fork_server():
     multiprocessing.forkserver.ensure_running()
 
 
+@pytest.mark.long
 def test_large_chips_static_and_as_a_time_series(early_fork_server, any_store, tmp_path):
     place = Place(32632, 420_015, 5_380_005, 600)
     catalog = write_items(

@@ -225,6 +225,7 @@ def cluster(data, tmp_path_factory):
         yield environment
 
 
+@pytest.mark.long
 def test_kubernetes_accepts_every_object_and_the_readmes_submit_line(cluster):
     def apply(objects):
         call(

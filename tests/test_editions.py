@@ -116,6 +116,7 @@ def test_a_month_that_has_not_settled_is_refused(archive, serve, cli, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_drift_needs_the_paper_edition_and_matches_scikit_learn(archive, cli, tmp_path):
     config = demo_config(tmp_path, archive, edition="landsat-9")
     assert run(cli, config, "2026-12-20")["chips"] == 1

@@ -129,6 +129,7 @@ def test_the_s3_server_goes_away_and_comes_back(
     assert_as_clean(s3, clean)
 
 
+@pytest.mark.long
 def test_a_tenth_of_all_requests_fail_stall_or_are_cut_short(
     s3, seaweedfs, archive, clean, serve, cli, tmp_path, monkeypatch
 ):

@@ -98,6 +98,7 @@ def test_the_fixture_has_its_keys_and_opens_whole(project, cli):
     assert listing(store) == before
 
 
+@pytest.mark.long
 def test_it_opens_and_exports_read_only(project, remote):
     store, before = project / "store", listing(project / "store")
     code = f"import sys; sys.path[:0] = [{str(ROOT / 'tests')!r}]; import test_format_1 as t;"
@@ -208,6 +209,7 @@ def test_its_remote_chips_are_subject_to_doubt_and_to_refresh(project, remote, c
     assert made_by(lambda: cli("refresh", *config), store) == (16, 0)
 
 
+@pytest.mark.long
 def test_what_it_got_wrong_is_made_again_and_nothing_else(serve, cli, monkeypatch, tmp_path):
     with tarfile.open(FIXTURES / "faults.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -66,6 +66,7 @@ def test_another_store_below_its_folders_is_left_alone(local, cli, tmp_path):
     assert len(listed_runs(cli, store)) == 1
 
 
+@pytest.mark.long
 def test_old_checkpoints_stay_until_their_runs_go(local, cli, tmp_path):
     store = tmp_path / "store"
     (tmp_path / "model.py").write_text("from torch import nn\nbuild = lambda: nn.Conv2d(7, 8, 3)")

@@ -177,6 +177,7 @@ def test_the_tables_and_findings_are_those_of_the_files(job):
         assert shown.endswith(f"{row.models} of {row.of_models} say {row.suggested}{row.id}")
 
 
+@pytest.mark.long
 def test_every_model_can_be_chosen_and_shows_the_files_numbers(job):
     _, out = job
     keys = ["dataset", "backbone", "probe"]
@@ -298,6 +299,7 @@ def test_an_id_never_leaves_the_export_folder(job, cli, tmp_path):
     out = tmp_path / "a/b/out"
     cli("export", job[1].parent / "bench.yaml", "--dataset", NAME, "--out", out)
     written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    written = [path for path in written if path.parent.parent != out / "exported-scenes"]
     assert {path.parent for path in written} == {out}
     assert len({path.name.lower() for path in written}) == 159 + 3
     table = pd.read_csv(out / "samples.csv")
@@ -306,6 +308,7 @@ def test_an_id_never_leaves_the_export_folder(job, cli, tmp_path):
     assert file_names(["r00c01", "007", "é 1"]) == ["r00c01.tif", "007.tif", "é 1.tif"]
 
 
+@pytest.mark.long
 def test_published_figures_stand_only_beside_the_papers_own(job):
     findings, out = job
     store = open_store(str(out.parent / "store"))

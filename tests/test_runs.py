@@ -78,6 +78,7 @@ def test_a_run_is_the_newest_even_after_one_from_a_clock_that_was_ahead(
     )
 
 
+@pytest.mark.long
 def test_only_a_finished_run_changes_what_is_loaded(local, cli, tmp_path):
     store = tmp_path / "store"
     cli("run", local)

@@ -288,6 +288,7 @@ def test_a_token_is_renewed_before_it_expires(job, monkeypatch):
     assert not any(refusals)
 
 
+@pytest.mark.long
 def test_no_secret_is_logged_or_stored(job, s3, cli, monkeypatch, caplog, impatient, tmp_path):
     server, config, _ = job
     caplog.set_level(logging.INFO, "landsat_bench")

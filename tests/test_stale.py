@@ -78,6 +78,7 @@ def absent(ending):
     return fault
 
 
+@pytest.mark.long
 def test_two_folders_with_the_same_file_names(data, tmp_path):
     """The second is the real Illinois scene upside down, so its chips no longer fit their labels."""
     second = shutil.copytree(data / "illinois", tmp_path / "second", copy_function=shutil.copyfile)

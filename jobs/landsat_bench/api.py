@@ -110,6 +110,8 @@ def load_chips(
     table = with_chips(manifest.read(opened), split)
     pixels = {row: chip.copy() for row, chip in native_chips(opened, manifest, table)}
     classes = manifest.labelling.classes
+    if "crs" in table and table["crs"].isna().all():  # Nearly every scene has an EPSG code.
+        del table["crs"]
     return (
         table.assign(
             labels=table["labels"].map(lambda labels: [classes[label] for label in labels]),
