@@ -330,7 +330,7 @@ def test_each_step_runs_without_the_libraries_that_its_image_lacks(project):
     """On a store of format 1, so that the code which reads it is used too."""
     lacking = {
         "prepare": "torch scipy sklearn matplotlib aiohttp",
-        "acquire": "torch pandas rasterio scipy sklearn",
+        "acquire": "torch pandas pyogrio scipy sklearn",
         "embed": "shapely sklearn aiohttp",
         "reduce": "torch rasterio shapely pyproj aiohttp requests certifi",
     }
