@@ -288,6 +288,14 @@ def test_a_tar_is_checked_whole_and_never_unpacked(tmp_path):
         list(Source(str(path), Download("x/a.tar.gz", "0" * 32), "").members(".*json"))
 
 
+def test_only_bigearthnet_can_be_its_version_2(tmp_path):
+    path = zipped(tmp_path / "a.zip", {"metadata.parquet": b"", **lc100_members()})
+    assert len(table_of(tmp_path, name="lc100-l", source=path)[0])
+    write_lists(tmp_path, "bigearthnet-{}.csv", list("abc"))
+    with pytest.raises(InputError, match="is BigEarthNet v2"):
+        table_of(tmp_path, name="bigearthnet-l", source=path)
+
+
 def write_lists(folder, pattern, names):
     for number, split in enumerate(("train", "test", "val")):
         (folder / pattern.format(split)).write_text(

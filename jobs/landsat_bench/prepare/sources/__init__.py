@@ -7,7 +7,6 @@ from landsat_bench.formats.format1.keys import old_source_key
 from landsat_bench.prepare.sources import bigearthnet, eurosat, lc100
 from landsat_bench.prepare.sources.archive import Source
 from landsat_bench.prepare.sources.paper_dataset import PaperDataset
-from landsat_bench.prepare.sources.reben import refuse_version_2_at
 from landsat_bench.prepare.sources.split_lists import FoundLists
 from landsat_bench.progress import log
 from landsat_bench.storage import files, objects, parquet
@@ -28,10 +27,10 @@ def source_of(dataset: DatasetConfig) -> Source:
         raise InputError(
             f"Dataset {dataset.name!r}: download the authors' archive, and name it as `source`."
         )
-    if reader is bigearthnet.DATASET:
+    if reader.check_place:
         for place in filter(None, (dataset.source, dataset.splits)):
-            refuse_version_2_at(place)
-    return Source(location, official, reader.wanted)
+            reader.check_place(place)
+    return Source(location, official, reader.wanted, reader.check_names)
 
 
 def files_to_read(store: Store, dataset: DatasetConfig) -> list[str]:

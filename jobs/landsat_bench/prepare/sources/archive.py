@@ -8,7 +8,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,6 @@ from typing import Any
 
 from landsat_bench.errors import InputError
 from landsat_bench.formats.format1.keys import old_source_fingerprint
-from landsat_bench.prepare.sources.reben import refuse_version_2
 from landsat_bench.progress import log
 from landsat_bench.storage import files
 from landsat_bench.storage.digests import content_digest
@@ -26,6 +25,8 @@ from landsat_bench.storage.network import redact
 from landsat_bench.storage.web import WebFile
 
 Member = tuple[PurePosixPath, bytes]
+# Given some of an archive's names and what to call it, raises if it is another dataset's.
+NameCheck = Callable[[Iterable[str], str], None]
 LARGEST_MEMBER = 512 << 20
 LOG_BYTES = 10**9
 # The wrong archive shows within these, long before its end.
@@ -49,7 +50,14 @@ class Download:
 class Source:
     """`wanted` matches the names of the files that a reader may ask for."""
 
-    def __init__(self, location: str, official: Download | None, wanted: str) -> None:
+    def __init__(
+        self,
+        location: str,
+        official: Download | None,
+        wanted: str,
+        check_names: NameCheck | None = None,
+    ) -> None:
+        self._check_names = check_names
         self.location, self._official, self._wanted = location, official, re.compile(wanted)
         # torchgeo leaves its archive in the dataset's folder.
         if official and os.path.isdir(location) and not self._paths:
@@ -135,8 +143,9 @@ class Source:
             if self._official:
                 self._official.check(self.location, files.file_digest(path, "md5"))
             with zipfile.ZipFile(path) as archive:
+                if self._check_names:
+                    self._check_names(archive.namelist(), str(self))
                 for entry in archive.infolist():
-                    refuse_version_2([entry.filename], str(self))
                     if matches((name := PurePosixPath(entry.filename)).name):
                         self._check_size(name, entry.file_size)
                         yield name, archive.read(entry)
@@ -155,8 +164,8 @@ class Source:
                 stream = gzip.GzipFile(fileobj=stream)  # Unlike tarfile's own, this checks the CRC.
             archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r|*"))
             while entry := archive.next():
-                if archive.offset < FIRST_BYTES:
-                    refuse_version_2([entry.name], str(self))
+                if self._check_names and archive.offset < FIRST_BYTES:
+                    self._check_names([entry.name], str(self))
                 archive.members.clear()  # type: ignore[attr-defined]  # BigEarthNet has 8 million.
                 if (
                     entry.isfile()

@@ -12,6 +12,7 @@ from landsat_bench.prepare.draft import LABEL_JOINER, Draft
 from landsat_bench.prepare.sources.archive import Download, Source
 from landsat_bench.prepare.sources.footprints import from_boxes
 from landsat_bench.prepare.sources.paper_dataset import PaperDataset
+from landsat_bench.prepare.sources.reben import refuse_version_2, refuse_version_2_at
 from landsat_bench.prepare.sources.split_lists import SplitLists, is_official
 
 _AGRICULTURE = (
@@ -124,4 +125,6 @@ DATASET = PaperDataset(
     chips=CHIPS,
     sample_id=sample_id,
     read=read,
+    check_place=refuse_version_2_at,
+    check_names=refuse_version_2,
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from landsat_bench.prepare.draft import Draft
-from landsat_bench.prepare.sources.archive import Download
+from landsat_bench.prepare.sources.archive import Download, NameCheck
 from landsat_bench.prepare.sources.split_lists import SplitLists
 
 
@@ -21,3 +21,6 @@ class PaperDataset:
     sample_id: Callable[[PurePosixPath], str]
     # Takes the source, the split of each listed name, and `published`.
     read: Callable[..., Draft]
+    # These refuse a dataset that is mistaken for this one: by where it is, or by an archive's names.
+    check_place: Callable[[str], None] | None = None
+    check_names: NameCheck | None = None
