@@ -19,10 +19,10 @@ import pandas as pd
 import requests
 from aiohttp import web
 
-from landsat_bench.demo.scene_files import projection
 from landsat_bench.demo.server import application
 from landsat_bench.demo.world import World
 from landsat_bench.domain.arrays import DAY
+from landsat_bench.domain.projections import projection
 from landsat_bench.report.text import markdown
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

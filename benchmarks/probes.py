@@ -22,7 +22,7 @@ from sklearn.neighbors import NearestNeighbors
 import landsat_bench
 from common import CLI, DATA, ROUNDS, scratch, show, timed
 from landsat_bench.config.schema import Evaluation
-from landsat_bench.demo.scene_files import projection
+from landsat_bench.domain.projections import projection
 from landsat_bench.domain.tasks import MULTI_LABEL
 from landsat_bench.probes.fit import Labelled, fit_linear
 from landsat_bench.probes.knn import nearest

@@ -9,7 +9,7 @@ import shapely
 
 import landsat_bench
 from landsat_bench.datasets import LandsatDataset
-from landsat_bench.demo.scene_files import projection
+from landsat_bench.domain.projections import projection
 from landsat_bench.errors import InputError
 from landsat_bench.prepare import overlap
 from support import changed, samples_for, write_config

@@ -1,17 +1,16 @@
 """Where chips lie on a scene's grid."""
 
 from collections import defaultdict
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from pyproj import Transformer
 
 from landsat_bench.catalogs.georeferencing import Grid
 from landsat_bench.domain.arrays import Floats
 from landsat_bench.domain.pixels import SLACK_PIXELS
+from landsat_bench.domain.projections import projection
 
 # Columns: top, left, height, width.
 Windows = NDArray[np.int64]
@@ -80,14 +79,9 @@ def _spans(start: int, size: int, tile: int, limit: int) -> list[tuple[int, slic
 
 
 def _to_pixels(grid: Grid, lon: Floats, lat: Floats) -> Floats:
-    x, y = _projection(grid.crs).transform(lon, lat)
+    x, y = projection(4326, grid.crs).transform(lon, lat)
     with np.errstate(invalid="ignore"):
         columns, rows = ~grid.affine @ (np.asarray(x), np.asarray(y))
     pixels = np.c_[rows, columns]
     # A wrong footprint can offer a scene whose projection does not reach the place.
     return np.asarray(np.nan_to_num(pixels, nan=FAR_AWAY, posinf=FAR_AWAY, neginf=FAR_AWAY))
-
-
-@cache
-def _projection(crs: int | str) -> Transformer:
-    return Transformer.from_crs(4326, crs, always_xy=True)

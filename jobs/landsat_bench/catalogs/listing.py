@@ -1,7 +1,7 @@
 """All the scenes of a catalogue, and the content of those on this machine."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from landsat_bench.domain.bands import QA_BAND
@@ -28,8 +28,8 @@ class Listing:
     sha256: str
     # What a user should hear, such as which files were skipped.
     notes: Sequence[str] = ()
-    # For a catalogue of many files, the same as one.
-    as_one_file: bytes = b""
+    # For a catalogue of many files, makes the same as one. Only `stage` needs that.
+    as_one_file: Callable[[], bytes] | None = None
     is_gone: bool = False
 
 

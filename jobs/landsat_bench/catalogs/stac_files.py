@@ -52,12 +52,13 @@ def read_stac(location: str) -> Listing:
     )
     if len(found) == 1:
         return Listing(scenes, found[0].sha256)
+    digest = sha256("".join(file.sha256 for file in found).encode())
+    return Listing(scenes, digest, as_one_file=partial(_as_one_file, found))
+
+
+def _as_one_file(found: list[_File]) -> bytes:
     items = [_anywhere(item, file.location) for file in found for item in file.items]
-    return Listing(
-        scenes,
-        sha256("".join(file.sha256 for file in found).encode()),
-        as_one_file=json.dumps(items, default=str).encode(),
-    )
+    return json.dumps(items, default=str).encode()
 
 
 def _is_public(location: str) -> bool:

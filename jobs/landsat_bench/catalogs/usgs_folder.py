@@ -4,12 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple
-from functools import cache
 from typing import Any
 
 import numpy as np
 import shapely
-from pyproj import Transformer
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
@@ -18,6 +16,7 @@ from landsat_bench.catalogs.listing import Listing, NoScenesError, with_sidecars
 from landsat_bench.catalogs.usgs_files import NAMES_SHOWN, BandFile, Skipped, band_files
 from landsat_bench.catalogs.usgs_product import Product
 from landsat_bench.domain.bands import QA_BAND, QA_CLOUD, QA_FILL, SR_BANDS
+from landsat_bench.domain.projections import projection
 from landsat_bench.domain.scenes import Scene
 from landsat_bench.errors import InputError, first_few
 from landsat_bench.storage import objects
@@ -164,10 +163,5 @@ def _in_degrees(pixels: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     """A scene across 180 degrees runs past it in one piece."""
     ring = shapely.get_coordinates(shapely.segmentize(pixels, EDGE_PIXELS))
     x, y = grid.affine @ tuple(ring.T)
-    lon, lat = _to_degrees(grid.crs).transform(x, y)
+    lon, lat = projection(grid.crs, 4326).transform(x, y)
     return shapely.Polygon(np.round(np.c_[np.unwrap(lon, period=360), lat], 7))
-
-
-@cache
-def _to_degrees(crs: int | str) -> Transformer:
-    return Transformer.from_crs(crs, 4326, always_xy=True)

@@ -30,6 +30,7 @@ from landsat_bench.domain.backbones import (
 from landsat_bench.domain.bands import ALL_BANDS, SR_BANDS
 from landsat_bench.domain.editions import Edition
 from landsat_bench.domain.protocols import USUAL_DRAWS, Probe, Protocol, Solver
+from landsat_bench.domain.rules import Rules
 from landsat_bench.domain.tasks import METRICS
 from landsat_bench.errors import did_you_mean
 from landsat_bench.storage.network import redact
@@ -213,6 +214,14 @@ class Config(Evaluation):
     @property
     def bands(self) -> tuple[str, ...]:
         return ALL_BANDS if self.thermal else SR_BANDS
+
+    def rules(self, edition: Edition, chip_size: int | None) -> Rules:
+        return Rules(
+            edition=edition,
+            bands=self.bands,
+            chip_size=chip_size,
+            max_chip_cloud=self.max_chip_cloud,
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

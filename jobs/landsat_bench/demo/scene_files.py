@@ -10,20 +10,15 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from pyproj import Transformer
 
 from landsat_bench.domain.arrays import Pixels
 from landsat_bench.domain.bands import ASSET_KEYS, PIXEL_METRES
+from landsat_bench.domain.projections import projection
 from landsat_bench.domain.scenes import SIMULATED, Item
 
 TILE = 256
 TIEPOINT_TAG, GEO_KEYS_TAG = 33922, 34735
 QA_CLEAR, QA_CLOUD, QA_FILL = 21824, 22280, 1
-
-
-@cache
-def projection(source: int, target: int) -> Transformer:
-    return Transformer.from_crs(source, target, always_xy=True)
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from landsat_bench.demo.scene_files import (
     TILE,
     Place,
     geotiff,
-    projection,
     stac_item,
 )
 from landsat_bench.domain.bands import PIXEL_METRES, QA_BAND, SR_BANDS
+from landsat_bench.domain.projections import projection
 from landsat_bench.domain.scenes import Item
 
 SIDE = 7680

@@ -24,7 +24,6 @@ from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.config.schema import PLANETARY_CONTAINER, BackboneConfig, Config
 from landsat_bench.domain.backbones import Backbone
 from landsat_bench.domain.editions import target_dates
-from landsat_bench.domain.rules import Rules
 from landsat_bench.errors import BenchError, InputError, ServiceError
 from landsat_bench.formats.chip_keys import read_targets
 from landsat_bench.manage.check_model import try_model
@@ -87,12 +86,7 @@ class _Preflight:
 
     def __init__(self, config: Config, as_of: date, stack: ExitStack) -> None:
         self._config, self._as_of, self._started = config, as_of, time.monotonic()
-        self._rules = Rules(
-            edition=config.edition,
-            bands=config.bands,
-            chip_size=first_chip.SIDE,
-            max_chip_cloud=config.max_chip_cloud,
-        )
+        self._rules = config.rules(config.edition, first_chip.SIDE)
         for library in LIBRARIES:
             import_module(library)
         if any(entry.torchgeo for entry in config.backbones):

@@ -26,6 +26,7 @@ from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.progress import progress
 from landsat_bench.readers.chips import native_chips
 from landsat_bench.storage import parquet
+from landsat_bench.storage.files import is_local
 from landsat_bench.storage.objects import open_store
 from landsat_bench.storage.out_folder import OutFolder
 from landsat_bench.storage.scratch import scratch
@@ -67,7 +68,9 @@ def export(
         table = manifest.read(store)
         table["file"] = pd.Series(file_names(table["id"].to_list())).where(table["status"] == "ok")
         chips = table[table["status"] == "ok"]
-        scenes = winning_scenes(store, manifest, chips, open_imagery(store, config))
+        # Only a local catalogue's images can have moved, so a remote one is not read again.
+        listing = open_imagery(store, config) if is_local(config.catalog.url) else None
+        scenes = winning_scenes(store, manifest, chips, listing)
         if images:
             catalog = whole_catalog(store, manifest, chips, scenes, dataset.chip_size)
             contents = chain(_images(store, manifest, chips), catalog)

@@ -12,6 +12,7 @@ from landsat_bench.config.dataset import DatasetConfig
 from landsat_bench.config.schema import BackboneConfig, CatalogConfig, Config
 from landsat_bench.errors import InputError
 from landsat_bench.prepare import backbones, sources
+from landsat_bench.prepare.own.table_file import TableFile
 from landsat_bench.prepare.sample_source import is_staged_table, stage_table
 from landsat_bench.prepare.tables import stored_samples
 from landsat_bench.storage import files, objects
@@ -27,7 +28,8 @@ def stage(config: Config) -> str:
     store = objects.open_store(config.store, create=True)
     datasets = [_portable_dataset(store, dataset, config) for dataset in config.datasets]
     if listing and listing.as_one_file:
-        url = _put(store, sha256(listing.as_one_file), "items.json", listing.as_one_file)
+        items = listing.as_one_file()
+        url = _put(store, sha256(items), "items.json", items)
         catalog = catalog.model_copy(update={"url": url})
 
     def copy(location: str) -> str:
@@ -83,9 +85,8 @@ def _portable_dataset(store: Store, dataset: DatasetConfig, config: Config) -> D
 def _portable_own(store: Store, dataset: DatasetConfig, config: Config) -> DatasetConfig:
     """A table in one file is copied. A map may be huge or in many files, so its labels are stored."""
     places = {key: place for key in ("samples", "labels_from") if (place := getattr(dataset, key))}
-    has_parts = str(dataset.samples).lower().endswith(".shp") or os.path.exists(
-        f"{dataset.samples}-wal"
-    )
+    table = TableFile(Path(dataset.samples or ""), dataset.name)
+    has_parts = os.path.isfile(table.path) and len(table.parts) > 1
     if (dataset.labels_from or has_parts) and not all(map(is_staged_table, places.values())):
         dataset = dataset.model_copy(
             update=dict.fromkeys(places, stage_table(store, dataset, config))

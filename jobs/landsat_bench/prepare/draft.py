@@ -85,10 +85,12 @@ def _earliest(frame: pd.DataFrame) -> NDArray[np.bool_]:
 
 def to_lon_lat(geometries: NDArray[Any], crs: Any) -> tuple[NDArray[Any], Floats, Floats]:
     """Footprints and centres in degrees. A footprint across 180 degrees runs past it in one piece."""
-    from pyproj import CRS, Transformer
+    from pyproj import CRS
+
+    from landsat_bench.domain.projections import in_one_piece, projection
 
     crs = CRS.from_user_input(crs)
-    transform = Transformer.from_crs(crs, 4326, always_xy=True).transform
+    transform = projection(crs, 4326).transform
     if crs.is_geographic:
         geometries = shapely.transform(geometries, transform, interleaved=False)
         bounds = shapely.bounds(geometries)
@@ -107,7 +109,7 @@ def to_lon_lat(geometries: NDArray[Any], crs: Any) -> tuple[NDArray[Any], Floats
     points, owners = shapely.get_coordinates(geometries, return_index=True)
     x, y = transform(*points.T)
     with np.errstate(invalid="ignore"):
-        x = x - 360 * np.round((x - lon[owners]) / 360)
+        x = in_one_piece(x, lon[owners])
     if np.isfinite(x).all():
         geometries = shapely.set_coordinates(geometries, np.c_[x, y])
     return geometries, lon, lat

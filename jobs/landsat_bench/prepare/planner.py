@@ -50,12 +50,7 @@ class Planner:
         self, dataset: DatasetConfig, samples: str, edition: Edition, *, optional: bool
     ) -> ChipKeys | None:
         store, config, gone = self._store, self._config, self._keyer.imagery_is_gone
-        rules = Rules(
-            edition=edition,
-            bands=config.bands,
-            chip_size=dataset.side,
-            max_chip_cloud=config.max_chip_cloud,
-        )
+        rules = config.rules(edition, dataset.side)
         scope = identity.scope(rules, config.catalog.api)
         verdicts = Verdicts(store, scope)
         if optional and not verdicts.names and not has_old_objects(store):

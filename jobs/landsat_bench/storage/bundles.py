@@ -23,11 +23,23 @@ def locate(path: str) -> Span:
     try:
         return Span(path, 0, os.stat(path).st_size)
     except FileNotFoundError, NotADirectoryError:
-        bundle = next((folder for folder in Path(path).parents if folder.is_file()), None)
-        with suppress(tarfile.TarError):
-            if bundle and (span := members(str(bundle)).get(path)):
-                return span
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+        return _member(path)
+
+
+def stat(path: str) -> os.stat_result:
+    """Of a file, or of the bundle that holds it."""
+    try:
+        return os.stat(path)
+    except FileNotFoundError, NotADirectoryError:
+        return os.stat(_member(path).path)
+
+
+def _member(path: str) -> Span:
+    bundle = next((folder for folder in Path(path).parents if folder.is_file()), None)
+    with suppress(tarfile.TarError):
+        if bundle and (span := members(str(bundle)).get(path)):
+            return span
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
 
 
 def exists(path: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from landsat_bench.storage.bundles import locate
+from landsat_bench.storage.bundles import locate, stat
 from landsat_bench.storage.keys import make_key
 
 # A file that changed this recently could change again without a change in its times.
@@ -26,12 +26,12 @@ def content_digest(*paths: str) -> str:
 
 def file_stamp(*paths: str) -> str:
     """Changes when any of these files is written, replaced or moved."""
-    return _stamp(paths, _states(paths))
+    return _stamp(paths, list(map(stat, paths)))
 
 
 def remembered(kind: str, paths: Sequence[str], compute: Callable[[], Any]) -> Any:
     """What `compute` gives for these files, which must be JSON. `kind` names the computation."""
-    states = _states(paths)
+    states = list(map(stat, paths))
     stamp = f"{kind} {_stamp(paths, states)}"
     if stamp in _remembered:
         return _remembered[stamp]
@@ -52,10 +52,6 @@ def remembered(kind: str, paths: Sequence[str], compute: Callable[[], Any]) -> A
             note.parent.mkdir(parents=True, exist_ok=True)
             note.write_text(json.dumps([stamp, found]))
     return found
-
-
-def _states(paths: Sequence[str]) -> list[os.stat_result]:
-    return [os.stat(locate(path).path) for path in paths]
 
 
 def _stamp(paths: Sequence[str], states: Sequence[os.stat_result]) -> str:

@@ -1,17 +1,17 @@
 """The ground under chips, before any scene is chosen: boxes on the UTM grid that scenes use."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import NDArray
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from landsat_bench.domain.arrays import Floats, Integers
 from landsat_bench.domain.bands import PIXEL_METRES
+from landsat_bench.domain.projections import in_one_piece, projection
 
 # USGS puts southern scenes in the northern zones too.
 UTM_NORTH = 32600
@@ -43,7 +43,7 @@ class Frames:
         x, y = np.c_[west, east, east, west], np.c_[north, north, south, south]
         lon, lat = to_degrees(zones, x, y)
         sizes = np.c_[north - south, east - west] / PIXEL_METRES
-        return cls(np.stack([_in_one_piece(lon, lon[:, :1]), lat], axis=-1), sizes)
+        return cls(np.stack([in_one_piece(lon, lon[:, :1]), lat], axis=-1), sizes)
 
 
 class LabelMap(Protocol):
@@ -61,7 +61,7 @@ class Plane:
 
     def __init__(self, crs: CRS, bounds: tuple[float, ...]) -> None:
         self.crs, self._middle = crs, (bounds[0] + bounds[2]) / 2
-        self._transformer = Transformer.from_crs(4326, crs, always_xy=True)
+        self._transformer = projection(4326, crs)
         unit = crs.axis_info[0].unit_conversion_factor
         self.metres = float(unit * crs.get_geod().a if crs.is_geographic else unit)  # type: ignore[union-attr]
         reach = max(abs(bounds[0] - FALSE_EASTING), abs(bounds[2] - FALSE_EASTING))
@@ -75,7 +75,7 @@ class Plane:
         corners[~np.isfinite(corners).all(axis=(1, 2))] = np.nan
         if self.crs.is_geographic:  # Some maps run from 0 to 360 degrees.
             x = corners[..., 0]
-            corners[..., 0] = _in_one_piece(x, _in_one_piece(x[:, :1], self._middle))
+            corners[..., 0] = in_one_piece(x, in_one_piece(x[:, :1], self._middle))
         spans = np.ptp(corners, axis=1).max(axis=1) * self.metres
         corners[spans > MOST_STRETCH * PIXEL_METRES * frames.sizes.max(axis=1)] = np.nan
         return corners
@@ -93,7 +93,7 @@ def frames_of(samples: pd.DataFrame, chip_size: int | None, own_zone: int | None
         zones[np.isin((zones - own_zone) % 60, (1, 59))] = own_zone
     boxes = np.empty((len(lon), 4))
     for zone in np.unique(zones).tolist():
-        rows, project = zones == zone, _utm(zone).transform
+        rows, project = zones == zone, projection(4326, UTM_NORTH + zone).transform
         if chip_size:
             centres, half = (
                 np.transpose(project(lon[rows], lat[rows])),
@@ -110,18 +110,11 @@ def to_degrees(zones: Integers, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     lon, lat = np.empty(x.shape), np.empty(y.shape)
     for zone in np.unique(zones).tolist():
         rows = zones == zone
-        lon[rows], lat[rows] = _utm(zone).transform(x[rows], y[rows], direction="INVERSE")
+        lon[rows], lat[rows] = projection(4326, UTM_NORTH + zone).transform(
+            x[rows], y[rows], direction="INVERSE"
+        )
     return lon, lat
 
 
 def bounds_of(corners: Floats) -> Floats:
     return np.asarray(np.c_[corners.min(axis=1), corners.max(axis=1)])
-
-
-def _in_one_piece(lon: Floats, near: Floats | float) -> Floats:
-    return np.asarray(lon - 360 * np.round((lon - near) / 360))
-
-
-@cache
-def _utm(zone: int) -> Transformer:
-    return Transformer.from_crs(4326, UTM_NORTH + zone, always_xy=True)

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 
-import pandas as pd
 import pyarrow as pa
 import shapely
 
@@ -10,7 +9,7 @@ from landsat_bench.catalogs.listing import Listing
 from landsat_bench.config.dataset import DRAWN_LIMIT, DatasetConfig
 from landsat_bench.config.schema import Config
 from landsat_bench.domain.labels import Labelling
-from landsat_bench.domain.rules import LAST_STEP, Rules
+from landsat_bench.domain.rules import LAST_STEP
 from landsat_bench.errors import InputError, first_few
 from landsat_bench.prepare.draft import Draft
 from landsat_bench.prepare.maps.draw import draw
@@ -112,12 +111,7 @@ class MapSource:
         if self._imagery is None:
             return None
         config, dataset = self._config, self._dataset
-        rules = Rules(
-            edition=config.edition,
-            bands=config.bands,
-            chip_size=None,
-            max_chip_cloud=config.max_chip_cloud,
-        )
+        rules = config.rules(config.edition, dataset.chip_size)
         first, last = rules.window(*dataset_days(dataset), LAST_STEP)
         usable = [
             scene
@@ -128,13 +122,9 @@ class MapSource:
             and (config.edition != "paper" or first[0] <= scene.day <= last[0])
         ]
         if not usable:
-            held = pd.unique(
-                pd.Series(
-                    [
-                        f"{scene.platform} on {scene.day} with {scene.cloud}% cloud"
-                        for scene in self._imagery.scenes
-                    ]
-                )
+            held = dict.fromkeys(
+                f"{scene.platform} on {scene.day} with {scene.cloud}% cloud"
+                for scene in self._imagery.scenes
             )
             raise InputError(
                 f"{config.catalog.url} has no clear {rules.platform} scene near `time: {dataset.time}`,"
