@@ -18,9 +18,9 @@ import pandas as pd
 import rasterio
 import shapely
 import tifffile
-from pyproj import Transformer
 
 from common import DATA, ROUNDS, Timed, median_and_range, scratch, show, timed
+from landsat_bench.domain.projections import projection
 
 ROWS, CHIPS = 600_000, 100_000
 # The grid of USDA's national Cropland Data Layer.
@@ -152,9 +152,7 @@ def write_continent(path: Path) -> None:
 def write_places(folder: Path) -> None:
     places = np.random.default_rng(0).uniform(0, (HEIGHT, WIDTH), (2 * CHIPS, 2))
     rows, columns = places[is_land(*places.T)][:CHIPS].T
-    lon, lat = Transformer.from_crs(5070, 4326, always_xy=True).transform(
-        WEST + 30 * columns, NORTH - 30 * rows
-    )
+    lon, lat = projection(5070, 4326).transform(WEST + 30 * columns, NORTH - 30 * rows)
     pd.DataFrame({"lon": lon, "lat": lat, "split": "train"}).to_csv(
         folder / "places.csv", index=False
     )

@@ -141,15 +141,17 @@ def _from_geometries(rows: Rows, chip_size: int | None, *, has_degrees: bool) ->
 
 def _on_their_shapes(geometries: NDArray[Any], lon: Floats, lat: Floats, chip_size: int) -> Floats:
     """The centroid of a crescent, or of two fields, may be so far off them that a chip has neither."""
+    from landsat_bench.domain.projections import in_one_piece
+
     centres = np.c_[lon, lat]
     rows = np.flatnonzero(shapely.get_num_coordinates(geometries) > 5)
     reach = chip_size * PIXEL_METRES / 2 / METRES_PER_DEGREE
-    west = shapely.bounds(geometries[rows])[:, 0]
+    west, _, east, _ = shapely.bounds(geometries[rows]).T
     # A footprint may run past 180 degrees.
-    points = shapely.points(west + (lon[rows] - west + 1) % 360 - 1, lat[rows])
+    points = shapely.points(in_one_piece(lon[rows], (west + east) / 2), lat[rows])
     rows = rows[~shapely.dwithin(geometries[rows], points, reach)]
     centres[rows] = shapely.get_coordinates(shapely.point_on_surface(geometries[rows]))
-    centres[rows, 0] = (centres[rows, 0] + 180) % 360 - 180
+    centres[rows, 0] = in_one_piece(centres[rows, 0], 0)
     return centres.T
 
 
